@@ -1,0 +1,29 @@
+"""The knowledge graph, its id maps, edits and splits."""
+
+from kgcausal.graph.edges import Edges, Layer
+from kgcausal.graph.edits import (
+    AttributeEdit,
+    Edit,
+    FactEdit,
+    GlobalEdit,
+    InteractionEdit,
+    ModalityEdit,
+    UserAttributeEdit,
+)
+from kgcausal.graph.ids import AttributeMap, IdMap
+from kgcausal.graph.knowledge_graph import KnowledgeGraph
+
+__all__ = [
+    "AttributeEdit",
+    "AttributeMap",
+    "Edges",
+    "Edit",
+    "FactEdit",
+    "GlobalEdit",
+    "IdMap",
+    "InteractionEdit",
+    "KnowledgeGraph",
+    "Layer",
+    "ModalityEdit",
+    "UserAttributeEdit",
+]

@@ -1,0 +1,215 @@
+"""Tables in, graph out. Whatever is merged or dropped on the way is counted in its notes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from kgcausal.arrays import Floats
+from kgcausal.errors import DataError
+from kgcausal.graph import cells
+from kgcausal.graph.edges import Edges
+from kgcausal.graph.ids import AttributeMap, IdMap, as_ids
+from kgcausal.graph.knowledge_graph import KnowledgeGraph
+from kgcausal.graph.schema import NUMBERS, SCHEMAS, conform, fail_at, source_of
+
+
+def build_graph(
+    tables: Mapping[str, pd.DataFrame], min_rating: float | None, notes: Sequence[str] = ()
+) -> KnowledgeGraph:
+    """`tables` is keyed by the names in SCHEMAS, and by features/NAME."""
+    builder = _Builder(tables, min_rating)
+    builder.notes += notes
+    return builder.build()
+
+
+def _ids(kind: str, *columns: pd.Series) -> IdMap:
+    return IdMap(kind, (name for column in columns for name in column.cat.categories.tolist()))
+
+
+def _attribute_map(kind: str, tables: list[pd.DataFrame], *heads: pd.Series) -> AttributeMap:
+    relations = _ids(kind, *(table["relation"] for table in tables))
+    values = _ids("attribute value", *(table["value"] for table in tables), *heads)
+    return AttributeMap(
+        relations,
+        values,
+        np.concatenate([relations.find(table["relation"]) for table in tables]),
+        np.concatenate([values.find(table["value"]) for table in tables]),
+    )
+
+
+class _Builder:
+    def __init__(self, tables: Mapping[str, pd.DataFrame], min_rating: float | None) -> None:
+        self.notes: list[str] = []
+        self.min_rating = min_rating
+        self.tables = {
+            name: conform(pd.DataFrame(columns=list(schema.required)), schema, name)
+            for name, schema in SCHEMAS.items()
+        }
+        for name, given in tables.items():
+            table = conform(given, SCHEMAS[name.partition("/")[0]], name)
+            if name in ("interactions", "train") and not len(table):
+                raise DataError(f"{source_of(table)} is empty: it has no rows")
+            if not len(table):
+                self.notes.append(f"{source_of(table)} is empty")
+            self.tables["train" if name == "interactions" else name] = table
+        self.features = {
+            name.removeprefix("features/"): table
+            for name, table in sorted(self.tables.items())
+            if name.startswith("features/")
+        }
+        self.users = _ids("user", *self._columns("user"), self.tables["friends"]["friend"])
+        self.items = _ids("item", *self._columns("item"))
+
+    def _columns(self, column: str) -> list[pd.Series]:
+        """A column of ids from every table that has it, but for test."""
+        return [
+            table[column]
+            for name, table in self.tables.items()
+            if name != "test" and column in SCHEMAS[name.partition("/")[0]].ids
+        ]
+
+    def _note(self, table: pd.DataFrame, count: int, what: str) -> None:
+        if count:
+            self.notes.append(f"{PurePath(source_of(table)).name}: {what}: {count:,}")
+
+    def build(self) -> KnowledgeGraph:
+        train = self._interactions("train", self.users, self.items)
+        if not len(train):
+            source = source_of(self.tables["train"])
+            raise DataError(f"{source} has no row with a rating of at least {self.min_rating}")
+        valid = self._interactions("valid", self.users, self.items)
+        seen = train.pairs_with(valid)
+        repeats = len(train) + len(valid) - len(seen)
+        self._note(self.tables["valid"], repeats, "rows also in train, which validation skips")
+
+        rows, facts = self._labelled("attributes", "value"), self._labelled("triples", "tail")
+        attributes = _attribute_map("relation", [rows, facts], facts["head"])
+        user_rows = self._user_rows()
+        user_vocabulary = _attribute_map("user column", [user_rows])
+        features = {name: self._features(table) for name, table in self.features.items()}
+        has_features = np.array([~np.isnan(values[:, 0]) for values in features.values()])
+        has_features = has_features.reshape(len(features), len(self.items)).T
+        having, had = np.nonzero(has_features)
+        return KnowledgeGraph(
+            users=self.users,
+            items=self.items,
+            attributes=attributes,
+            user_vocabulary=user_vocabulary,
+            modality_names=IdMap("modality", features),
+            train=train,
+            valid=valid,
+            seen=seen,
+            item_attributes=self._edges(rows, "item", self.items, attributes),
+            user_attributes=self._edges(user_rows, "user", self.users, user_vocabulary),
+            facts=self._edges(facts, "head", attributes.values, attributes),
+            friends=self._edges(self.tables["friends"], "user", self.users, self.users),
+            modalities=Edges.build(having, had, has_features.shape),
+            features=features,
+            titles=self._titles(),
+            test=self._test(seen),
+            notes=tuple(self.notes),
+        )
+
+    def _interactions(self, name: str, users: IdMap, items: IdMap) -> Edges:
+        table = self.tables[name].copy(deep=False)
+        for column in table.columns.drop(["user", "item"]):
+            if column == "timestamp":
+                table[column] = cells.seconds(table, column)
+            elif column in NUMBERS:
+                table[column] = cells.numbers(table, column)
+            else:
+                parsed = cells.try_numbers(table[column])
+                table[column] = table[column].astype("str") if parsed is None else parsed
+        if self.min_rating is not None and len(table):
+            if "rating" not in table:
+                raise DataError(f"{source_of(table)} has no 'rating' column to apply min_rating to")
+            if table["rating"].isna().any():
+                fail_at(table, table["rating"].isna(), "rating", "is empty, and min_rating is set")
+        if "timestamp" in table:
+            table = table.sort_values("timestamp", kind="stable", na_position="first")
+        data = table.drop(columns=["user", "item"])
+        data.attrs = {}
+        shape = (len(users), len(items))
+        edges = Edges.build(users.find(table["user"]), items.find(table["item"]), shape, data)
+        self._note(table, len(table) - len(edges), "repeated pairs merged into the latest")
+        if self.min_rating is None or not len(edges):
+            return edges
+        liked = edges.data["rating"].to_numpy() >= self.min_rating
+        self._note(table, int((~liked).sum()), f"rows dropped, rated under {self.min_rating:g}")
+        return edges.select(liked)
+
+    def _test(self, seen: Edges) -> pd.DataFrame:
+        given = self.tables["test"]
+        users, items = _ids("user", given["user"]), _ids("item", given["item"])
+        test = self._interactions("test", users, items).table(users, items)
+        user, item = self.users.find(test["user"]), self.items.find(test["item"])
+        known = (user >= 0) & (item >= 0)
+        repeats = Edges.build(user[known], item[known], seen.matrix.shape).matrix * seen.matrix
+        self._note(
+            given, int((~known).sum()), "rows with an unknown user or item, scored as misses"
+        )
+        self._note(given, repeats.nnz, "rows also in train or valid, which evaluation skips")
+        return test
+
+    def _labelled(self, name: str, column: str) -> pd.DataFrame:
+        """The rows of a table that have a value, in a column named so."""
+        table = self.tables[name]
+        self._note(table, int(table[column].isna().sum()), f"rows dropped for an empty {column}")
+        return table.assign(value=table[column]).dropna(subset="value")
+
+    def _edges(
+        self, table: pd.DataFrame, column: str, sources: IdMap, targets: AttributeMap | IdMap
+    ) -> Edges:
+        found = targets.find(table["friend"] if isinstance(targets, IdMap) else table)
+        edges = Edges.build(sources.find(table[column]), found, (len(sources), len(targets)))
+        self._note(table, len(table) - len(edges), "repeated rows merged")
+        return edges
+
+    def _one_row_each(self, table: pd.DataFrame, key: str) -> pd.DataFrame:
+        if not table[key].duplicated().any():
+            return table
+        distinct = table.drop_duplicates()
+        if (clashes := distinct[key].duplicated()).any():
+            fail_at(distinct, clashes, key, "has an earlier row with other values")
+        self._note(table, len(table) - len(distinct), "repeated rows merged")
+        return distinct
+
+    def _user_rows(self) -> pd.DataFrame:
+        """The users table, one row for each cell that is filled."""
+        table = self._one_row_each(self.tables["users"], "user")
+        labels = {name: as_ids(table[name]).astype("str") for name in table.columns.drop("user")}
+        columns = [
+            pd.DataFrame({"user": table["user"], "relation": name, "value": values}).dropna()
+            for name, values in labels.items()
+        ]
+        empty = pd.DataFrame(columns=["user", "relation", "value"])
+        rows = pd.concat(columns or [empty], ignore_index=True)
+        rows = pd.DataFrame({name: as_ids(rows[name]) for name in rows})
+        rows.attrs = table.attrs
+        return rows
+
+    def _titles(self) -> tuple[str, ...]:
+        titles = np.array(list(self.items), dtype=object)
+        if "title" in (table := self.tables["items"]):
+            table = table[["item"]].assign(title=as_ids(table["title"])).dropna()
+            table = self._one_row_each(table, "item")
+            titles[self.items.find(table["item"])] = table["title"].to_numpy(dtype=object)
+        return tuple(titles)
+
+    def _features(self, table: pd.DataFrame) -> Floats:
+        table = self._one_row_each(table, "item")
+        columns = table.columns.drop("item")
+        if not len(columns):
+            raise DataError(f"{source_of(table)} has no columns of numbers after 'item'")
+        values = np.full((len(self.items), len(columns)), np.nan, dtype=np.float32)
+        rows = self.items.find(table["item"])
+        for place, column in enumerate(columns):
+            parsed = cells.numbers(table, column)
+            if parsed.isna().any():
+                fail_at(table, parsed.isna(), column, "is empty")
+            values[rows, place] = parsed
+        return values

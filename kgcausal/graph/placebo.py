@@ -1,0 +1,103 @@
+"""A placebo test: are items that share an attribute liked by the same people?
+
+Their similarity, in vectors from the interactions alone, is compared with what it is after items
+have been shuffled among those of like popularity.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.linalg import svds
+
+from kgcausal.arrays import Bools, Floats, Ints, column_sizes, row_sizes
+from kgcausal.graph.knowledge_graph import KnowledgeGraph
+
+MIN_Z = 5.0
+_MIN_ITEMS = 50  # with fewer, even true attributes seldom reach MIN_Z
+_SHUFFLES = 30
+_RANK = 32
+_STRATUM = 25  # items trade places only within runs of this many, by popularity
+_ERRORS = 2.5  # standard errors, in judging single relations and attributes
+
+
+def attribute_signal(graph: KnowledgeGraph) -> dict[str, Any]:
+    """The test for all attributes together."""
+    placebo = _Placebo.of(graph)
+    if placebo is None:
+        reason = f"too small to tell: it takes {_RANK} users and {_MIN_ITEMS} items with attributes"
+        return {"informative": None, "z": None, "reason": reason}
+    excess, error = placebo.overall()
+    return {"informative": bool(excess >= MIN_Z * error), "z": round(excess / error, 1)}
+
+
+def idle_attributes(graph: KnowledgeGraph) -> Bools:
+    """The attributes that are shown to say little of taste, where others say much.
+
+    An attribute with too few items to judge is idle only if its whole relation is.
+    """
+    idle = np.zeros(len(graph.attributes), dtype=bool)
+    placebo = _Placebo.of(graph)
+    if placebo is None or (overall := placebo.overall())[0] < MIN_Z * overall[1]:
+        return idle
+
+    def shown_idle(excess: Floats, errors: Floats) -> Bools:
+        return (excess < _ERRORS * errors) & (excess + _ERRORS * errors < overall[0])
+
+    relation_of = graph.attributes.relation_of
+    relations, groups = np.unique(relation_of[placebo.attributes], return_inverse=True)
+    idle = np.isin(relation_of, relations[shown_idle(*placebo.by(groups))])
+    excess, errors = placebo.by(np.arange(len(placebo.attributes)))
+    tested = placebo.attributes
+    idle[tested] = (idle[tested] & (excess < MIN_Z * errors)) | shown_idle(excess, errors)
+    return idle
+
+
+@dataclass(frozen=True)
+class _Placebo:
+    attributes: Ints  # those that can be tested
+    sizes: Ints
+    cohesion: Floats  # [0] is the real data and the other rows are shuffles
+
+    @classmethod
+    def of(cls, graph: KnowledgeGraph) -> _Placebo | None:
+        rng = np.random.default_rng(0)
+        popularity = column_sizes(graph.train.matrix)
+        has_attributes = row_sizes(graph.item_attributes.matrix) > 0
+        items = rng.permutation(np.flatnonzero((popularity >= 2) & has_attributes))
+        items = items[np.argsort(popularity[items], kind="stable")]
+        holders = graph.item_attributes.matrix[items].T.tocsr()
+        attributes = np.flatnonzero((row_sizes(holders) >= 2) & (row_sizes(holders) < len(items)))
+        if len(items) < _MIN_ITEMS or len(graph.users) < _RANK or not len(attributes):
+            return None
+        holders, vectors = holders[attributes], _taste_vectors(graph.train.matrix, rng)[items]
+        sizes, strata = row_sizes(holders), np.arange(len(items)) // _STRATUM
+        orders = [np.lexsort((rng.random(len(items)), strata)) for _ in range(_SHUFFLES)]
+        sums = [np.square(holders @ vectors[order]).sum(axis=1) for order in (slice(None), *orders)]
+        # Summed over an attribute's items: each one's mean similarity to the others.
+        return cls(attributes, sizes, (np.array(sums) - sizes) / (sizes - 1))
+
+    def by(self, groups: Ints) -> tuple[Floats, Floats]:
+        """For each group of attributes: its mean similarity beyond the shuffles', and the error."""
+        rows = np.bincount(groups, self.sizes)
+        means = np.array([np.bincount(groups, cohesion) / rows for cohesion in self.cohesion])
+        return means[0] - means[1:].mean(axis=0), means[1:].std(axis=0, ddof=1).clip(min=1e-6)
+
+    def overall(self) -> tuple[float, float]:
+        excess, errors = self.by(np.zeros(len(self.attributes), dtype=np.int64))
+        return float(excess[0]), float(errors[0])
+
+
+def _taste_vectors(interactions: csr_array, rng: np.random.Generator) -> Floats:
+    """Unit vectors for items, from an SVD of the normalised interactions."""
+    # Without the added mean, sparse data spends every factor on some tiny isolated clique.
+    user_scale, item_scale = (
+        diags_array((sizes + sizes.mean()) ** -0.5)
+        for sizes in (row_sizes(interactions), column_sizes(interactions))
+    )
+    rank = min(_RANK, min(interactions.shape) // 4)
+    _, _, factors = svds(user_scale @ interactions @ item_scale, k=rank, tol=1e-3, rng=rng)
+    return factors.T / np.maximum(np.linalg.norm(factors, axis=0), 1e-12)[:, None]

@@ -1,0 +1,90 @@
+"""The tables that kgcausal reads: their columns, and the checks on their cells."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+from kgcausal.errors import DataError
+from kgcausal.graph.ids import as_ids
+
+
+@dataclass(frozen=True)
+class Schema:
+    ids: tuple[str, ...]  # required columns, with a value in every row
+    labels: tuple[str, ...] = ()  # required columns whose cells may be empty
+    optional: tuple[str, ...] = ()
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return self.ids + self.labels
+
+    def column_for(self, header: object) -> str:
+        """The name that a header stands for: `User ID`, `userId` and `user_id` are all `user`."""
+        squeezed = re.sub(r"[\W_]", "", str(header).lower())
+        if squeezed in self.optional:
+            return squeezed
+        name = squeezed.removesuffix("id")
+        name = "item" if squeezed == "movieid" else name
+        return name if name in self.required else str(header).strip()
+
+
+NUMBERS = ("rating", "timestamp", "propensity", "position")
+_INTERACTIONS = Schema(("user", "item"), optional=NUMBERS)
+SCHEMAS = {
+    "interactions": _INTERACTIONS,
+    "train": _INTERACTIONS,
+    "valid": _INTERACTIONS,
+    "test": _INTERACTIONS,
+    "attributes": Schema(("item", "relation"), ("value",)),
+    "triples": Schema(("head", "relation"), ("tail",)),
+    "items": Schema(("item",), optional=("title",)),
+    "users": Schema(("user",)),
+    "friends": Schema(("user", "friend")),
+    "features": Schema(("item",)),
+}
+
+
+def source_of(table: pd.DataFrame) -> str:
+    """Where a table came from, for messages. Its index holds the row numbers."""
+    return table.attrs["source"]
+
+
+def fail_at(table: pd.DataFrame, bad: pd.Series, column: str, cause: str) -> NoReturn:
+    """Raise for the first row where `bad` is true. `cause` follows the column and its value."""
+    place = int(np.argmax(bad.to_numpy()))
+    value = table[column].iloc[place]
+    cell = column if pd.isna(value) else f"{column} {str(value)[:80]!r}"
+    others = f" ({bad.sum():,} rows in all)" if bad.sum() > 1 else ""
+    raise DataError(f"{source_of(table)}, row {table.index[place]}: {cell} {cause}{others}")
+
+
+def conform(table: pd.DataFrame, schema: Schema, name: str) -> pd.DataFrame:
+    """A copy with the schema's column names and categorical ids."""
+    if not isinstance(table, pd.DataFrame):
+        raise DataError(f"{name} must be a DataFrame, not a {type(table).__name__}")
+    source = table.attrs.get("source", f"the {name} table")
+    headers = [str(header) for header in table.columns]
+    table = table.set_axis([schema.column_for(header) for header in headers], axis=1)
+    table.attrs = {"source": source}
+    for column in table.columns[table.columns.duplicated()]:
+        raise DataError(f"{source} has two columns for {column!r}: {', '.join(headers)}")
+    for column in schema.required:
+        if column not in table:
+            raise missing_column(source, column, schema, headers)
+        table[column] = as_ids(table[column])
+    for column in schema.ids:
+        if table[column].isna().any():
+            fail_at(table, table[column].isna(), column, "is empty")
+    return table
+
+
+def missing_column(source: str, column: str, schema: Schema, headers: list[str]) -> DataError:
+    return DataError(
+        f"{source} has no {column!r} column: it needs {', '.join(schema.required)}, "
+        f"and has {', '.join(headers)[:200] or 'none'}"
+    )

@@ -1,0 +1,39 @@
+"""Recommendation lists in files."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from kgcausal.errors import KgcausalError
+from kgcausal.io.atomic import atomic_write, check_destination
+
+# A spreadsheet would run such a cell as a formula. A plain negative number is left alone.
+_FORMULA = r"'*([=+@\t\r]|-(?![\d.]+$))"
+
+
+def lists_csv(lists: pd.DataFrame, separator: str = ",") -> str:
+    """CSV in which a cell that starts like a formula gets an apostrophe, and so stays text."""
+    safe = {}
+    for column in ("user", "item"):
+        ids = lists[column].astype("category").cat
+        names = [f"'{name}" if re.match(_FORMULA, name) else name for name in ids.categories]
+        safe[column] = ids.rename_categories(names)
+    return lists.assign(**safe).to_csv(index=False, sep=separator, lineterminator="\n")
+
+
+def check_lists_path(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+        raise KgcausalError(f"cannot write {path}: lists go to a .csv, .tsv or .parquet file")
+    check_destination(path)
+
+
+def write_lists(lists: pd.DataFrame, path: Path) -> None:
+    suffix = path.suffix.lower()
+    with atomic_write(path) as stream:
+        if suffix == ".parquet":
+            lists.to_parquet(stream, index=False)
+        else:
+            stream.write(lists_csv(lists, "\t" if suffix == ".tsv" else ",").encode())
