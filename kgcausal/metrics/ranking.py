@@ -1,0 +1,23 @@
+"""Ranking quality for each user, with binary relevance.
+
+`hits[u, r]` says whether the item at rank r + 1 of user u's list is relevant, and `relevant[u]`
+counts all of that user's relevant items. A user with none gets NaN.
+"""
+
+import numpy as np
+
+from kgcausal.arrays import Bools, Floats, Ints
+
+
+def position_weights(k: int) -> Floats:
+    return 1 / np.log2(np.arange(k) + 2)
+
+
+def ndcg(hits: Bools, relevant: Ints) -> Floats:
+    weights = position_weights(hits.shape[1])
+    ideal = np.concatenate([[np.nan], np.cumsum(weights)])[np.minimum(relevant, len(weights))]
+    return (hits * weights).sum(axis=1) / ideal
+
+
+def recall(hits: Bools, relevant: Ints) -> Floats:
+    return hits.sum(axis=1) / np.where(relevant > 0, relevant, np.nan)

@@ -1,0 +1,57 @@
+"""Held-out rows, and how well lists recover them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from kgcausal.arrays import Floats, Ints, row_sizes
+from kgcausal.graph import Edges, KnowledgeGraph
+from kgcausal.metrics.ranking import ndcg, recall
+from kgcausal.models.ranking import EMPTY
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A row that a list must leave out is skipped. One with an unknown item is a miss."""
+
+    rows: csr_array
+    seen: csr_array  # what lists leave out when they are judged on these rows
+    relevant: Ints  # for each user, with unknown items
+    unknown_users: int = 0
+
+    @classmethod
+    def valid(cls, graph: KnowledgeGraph) -> Holdout:
+        rows = _without(graph.valid.matrix, graph.train.matrix)
+        return cls(rows, _without(graph.seen.matrix, rows), row_sizes(rows))
+
+    @classmethod
+    def test(cls, graph: KnowledgeGraph) -> Holdout:
+        users, items = graph.users.find(graph.test["user"]), graph.items.find(graph.test["item"])
+        known = (users >= 0) & (items >= 0)
+        seen = graph.seen.matrix
+        rows = _without(Edges.build(users[known], items[known], seen.shape).matrix, seen)
+        misses = np.bincount(users[(users >= 0) & ~known], minlength=len(graph.users))
+        return cls(rows, seen, row_sizes(rows) + misses, graph.test["user"][users < 0].nunique())
+
+    @property
+    def users(self) -> Ints:
+        """The users who can be judged."""
+        return np.flatnonzero(self.relevant)
+
+    def quality(self, users: Ints, lists: Ints, k: int) -> dict[str, Floats]:
+        """NDCG@k and Recall@k for each of these users' lists."""
+        # The ideal list may be longer than the catalogue, as unknown items are relevant too.
+        width = max(min(k, int(self.relevant.max(initial=1))), lists.shape[1])
+        hits = np.zeros((len(users), width), dtype=bool)
+        rows, ranks = np.nonzero(lists != EMPTY)
+        if len(rows):
+            hits[rows, ranks] = self.rows[users[rows], lists[rows, ranks]] > 0
+        relevant = self.relevant[users]
+        return {"ndcg": ndcg(hits, relevant), "recall": recall(hits, relevant)}
+
+
+def _without(rows: csr_array, others: csr_array) -> csr_array:
+    return rows - rows * others

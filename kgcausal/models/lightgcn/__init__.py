@@ -1,0 +1,1 @@
+"""LightGCN over the knowledge graph."""

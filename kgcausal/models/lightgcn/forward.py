@@ -1,0 +1,68 @@
+"""One plain full forward pass, and the scores that follow from it.
+
+score(u, i) = similarity(H[u], H[i]) / temperature + bias[i] + sum of links[h, i] over u's history
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import Ints
+from kgcausal.graph import KnowledgeGraph
+from kgcausal.models.lightgcn.convolution import convolve, final_vectors, normalised
+from kgcausal.models.lightgcn.inputs import Inputs
+from kgcausal.models.lightgcn.links import links_of
+from kgcausal.models.lightgcn.settings import LightGCNSettings
+from kgcausal.models.sparse import SparseOperator
+
+
+class Forward:
+    def __init__(
+        self, graph: KnowledgeGraph, settings: LightGCNSettings, weights: Mapping[str, Tensor]
+    ) -> None:
+        self.graph, self.settings, self.weights = graph, settings, weights
+        self.inputs = Inputs(graph, settings, weights)
+        edges = SparseOperator(graph.train.matrix, weights["item_ids"])
+        self.users, self.items = convolve(
+            edges, self.inputs.users(weights), self.inputs.items(weights), settings
+        )
+        self.scale = 1 / float(weights["temperature"])
+        self.bias = weights["item_bias"]
+        self.links = links_of(weights, len(graph.items))
+        self.item_keys = normalised(self.items.final, settings)
+
+    def similarities(self, vectors: Tensor) -> Tensor:
+        return (self.scale * normalised(vectors, self.settings)) @ self.item_keys.T
+
+    def _scores(self, vectors: Tensor, histories: csr_array) -> Tensor:
+        scores = self.similarities(vectors).add_(self.bias)
+        if self.links.nnz:
+            scores += torch.from_numpy((histories @ self.links).toarray()).to(scores)
+        return scores
+
+    def score_users(self, users: Ints) -> Tensor:
+        return self._scores(self.users.final[users], self.graph.train.matrix[users])
+
+    def score_history(self, items: Ints) -> Tensor:
+        """A user with no input of their own, who hears the items and is not heard by them."""
+        history = csr_array(
+            (np.ones(len(items)), items, [0, len(items)]), shape=(1, len(self.graph.items))
+        )
+        edges = SparseOperator(history, self.bias)
+        total = sum(edges @ layer for layer in self.items.layers[:-1] if layer is not None)
+        heard = total / edges.degrees.clip(min=1)
+        vector = final_vectors(torch.zeros_like(heard), heard, edges.degrees, self.settings)
+        return self._scores(vector, history)
+
+    def score_pairs(self, users: Ints, items: Ints) -> Tensor:
+        queries = self.scale * normalised(self.users.final[users], self.settings)
+        scores = (queries * self.item_keys[items]).sum(dim=1) + self.bias[items]
+        distinct, rows = np.unique(users, return_inverse=True)
+        linked = self.graph.train.matrix[distinct] @ self.links
+        linked.sort_indices()
+        return scores + torch.from_numpy(linked[rows, items]).to(scores)

@@ -1,0 +1,62 @@
+"""Sparse item-to-item weights, for the tight links (sequels, series) that vectors miss.
+
+They are the strongest weights of EASE (Steck 2019), a ridge regression of each item on the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import column_sizes
+
+MAX_ITEMS = 6000  # the regression is dense in this many of the most popular items
+_LINKS_PER_ITEM = 100
+
+
+class LinkFitter:
+    def __init__(self, interactions: csr_array, device: torch.device) -> None:
+        counts = column_sizes(interactions)
+        popular = np.argsort(-counts, kind="stable")[:MAX_ITEMS]
+        self._items = np.sort(popular[counts[popular] >= 2])
+        self._size = interactions.shape[1]
+        rows = interactions[:, self._items]
+        self._gram = torch.from_numpy((rows.T @ rows).toarray()).to(device)
+        # The best ridge grows with the root of the number of rows; validation refines it.
+        self.first_ridge = float(np.sqrt(max(rows.nnz, 1)))
+
+    def fit(self, ridge: float) -> csr_array:
+        """links[h, i] is what having h adds to the score of i."""
+        if len(self._items) < 2:
+            return csr_array((self._size, self._size), dtype=np.float32)
+        system = self._gram.clone()
+        system.diagonal().add_(ridge)
+        weights = torch.cholesky_inverse(torch.linalg.cholesky(system))
+        weights /= -weights.diagonal().clone()[:, None]
+        weights.diagonal().zero_()
+        kept = weights.abs().topk(min(_LINKS_PER_ITEM, len(self._items)), dim=1).indices
+        values, sources = weights.gather(1, kept).cpu().numpy(), self._items[kept.cpu().numpy()]
+        targets = np.repeat(self._items, kept.shape[1])
+        shape = (self._size, self._size)
+        links = csr_array((values.ravel(), (sources.ravel(), targets)), shape=shape)
+        links.eliminate_zeros()
+        return links
+
+
+def link_weights(links: csr_array) -> dict[str, Tensor]:
+    return {
+        "link_starts": torch.from_numpy(links.indptr.astype(np.int32)),
+        "link_targets": torch.from_numpy(links.indices.astype(np.int32)),
+        "link_values": torch.from_numpy(links.data.astype(np.float32)),
+    }
+
+
+def links_of(weights: Mapping[str, Tensor], size: int) -> csr_array:
+    if "link_values" not in weights:
+        return csr_array((size, size))
+    parts = (weights[f"link_{part}"].cpu().numpy() for part in ("values", "targets", "starts"))
+    return csr_array(tuple(parts), shape=(size, size))

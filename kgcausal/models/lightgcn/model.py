@@ -1,0 +1,64 @@
+"""LightGCN as a Recommender."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from kgcausal.arrays import Ints
+from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.models.lightgcn.forward import Forward
+from kgcausal.models.lightgcn.settings import LightGCNSettings
+from kgcausal.models.lightgcn.tuning import fit_weights
+from kgcausal.models.recommender import Recommender, Tensors
+
+
+class LightGCN(Recommender):
+    """Light graph convolution (He et al. 2020), arranged so that edits to the graph matter.
+
+    An item is mostly the sum of its attributes, and a user is only their history.
+    `plain=True` gives the paper's model instead. docs/models.md lists all settings.
+
+        model = LightGCN(seed=0).fit(graph)
+    """
+
+    name = "lightgcn"
+    settings_type = LightGCNSettings
+    settings: LightGCNSettings
+
+    @property
+    def responds_to(self) -> frozenset[Layer]:
+        reads = {
+            Layer.INTERACTIONS: True,
+            Layer.ITEM_ATTRIBUTES: not self.settings.plain,
+            Layer.FACTS: not self.settings.plain and self.settings.hops > 1,
+            Layer.USER_ATTRIBUTES: bool(self.settings.user_attributes),
+        }
+        return frozenset(layer for layer, read in reads.items() if read)
+
+    def _train(self, graph: KnowledgeGraph) -> tuple[Tensors, dict[str, float]]:
+        return fit_weights(graph, self.settings, self.device)
+
+    @property
+    def forward(self) -> Forward:
+        return self.cached(LightGCN._forward)
+
+    def _forward(self) -> Forward:
+        graph = self.graph
+        weights = {
+            name: (values.double() if values.is_floating_point() else values).to(self.device)
+            for name, values in self.weights.items()
+        }
+        return Forward(graph, self.settings, weights)
+
+    def score_users(self, users: Ints) -> Tensor:
+        return self.forward.score_users(users)
+
+    def score_history(self, items: Ints) -> Tensor:
+        return self.forward.score_history(items)
+
+    def score_pairs(self, users: Ints, items: Ints) -> Tensor:
+        return self.forward.score_pairs(users, items)
+
+    @property
+    def _pairs_at_once(self) -> int:
+        return 4096

@@ -1,0 +1,165 @@
+"""Train LightGCN, and settle on validation rows what a user should not have to tune."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from itertools import product
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import Ints
+from kgcausal.graph import KnowledgeGraph
+from kgcausal.models.holdout import Holdout
+from kgcausal.models.lightgcn.forward import Forward
+from kgcausal.models.lightgcn.links import LinkFitter, link_weights
+from kgcausal.models.lightgcn.objective import HiddenHalfLoss, Network
+from kgcausal.models.lightgcn.settings import LightGCNSettings
+from kgcausal.models.ranking import leave_out, rank_users, top_k
+from kgcausal.models.recommender import Tensors
+from kgcausal.models.trainer import Trained, train
+from kgcausal.progress import progress_bar
+
+_K = 10
+_VALIDATION_CELLS = 1 << 24  # validation samples users, to score about this many pairs
+_MIN_VALIDATION_USERS = 500
+_MIN_ROWS_TO_TUNE = 30  # with fewer, any choice would be noise
+_UNTUNED_STEPS = 100
+_TEMPERATURE_FACTORS = (0.7, 1.0, 1.4, 2.0)
+_LINK_WEIGHTS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
+_RIDGE_STEP, _RIDGE_TRIES = 3.0, 4
+# Links cannot be explained by attributes, so they get no more say than this much NDCG is worth.
+_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Choices:
+    steps: int
+    temperature: float
+    link_weight: float
+    link_ridge: float
+
+
+def fit_weights(
+    graph: KnowledgeGraph, settings: LightGCNSettings, device: torch.device
+) -> tuple[Tensors, dict[str, float]]:
+    tuning = graph if len(graph.valid) else graph.split_random(0.1, 0.0, settings.seed)
+    holdout = Holdout.valid(tuning)
+    if holdout.rows.nnz < _MIN_ROWS_TO_TUNE:
+        return _Fit(graph, settings, device).with_choices(None)
+    fit = _Fit(tuning, settings, device)
+    weights, choices = fit.tuned_on(holdout)
+    if tuning is graph:
+        return weights, asdict(choices)
+    return _Fit(graph, settings, device).with_choices(choices)
+
+
+class _Fit:
+    def __init__(
+        self, graph: KnowledgeGraph, settings: LightGCNSettings, device: torch.device
+    ) -> None:
+        self.graph, self.settings, self.device = graph, settings, device
+        self.network = Network(graph, settings).to(device)
+        self.loss = HiddenHalfLoss(graph, self.network)
+        self.has_links = not settings.plain and settings.link_weight != 0
+        self.no_links = csr_array((len(graph.items), len(graph.items)))
+
+    def _sample(self, users: Ints) -> Ints:
+        count = max(_VALIDATION_CELLS // len(self.graph.items), _MIN_VALIDATION_USERS)
+        return np.sort(np.random.default_rng(self.settings.seed).permutation(users)[:count])
+
+    def with_choices(self, choices: Choices | None) -> tuple[Tensors, dict[str, float]]:
+        """Train without validation, on earlier choices or on defaults."""
+        steps = choices.steps if choices else _UNTUNED_STEPS
+        trained = train(self.network, self.loss, self.settings, steps=steps)
+        links, ridge = self.no_links, 0.0
+        if self.has_links and (choices.link_weight if choices else self.settings.link_weight):
+            fitter = LinkFitter(self.graph.train.matrix, self.device)
+            ridge = choices.link_ridge if choices else fitter.first_ridge
+            links = fitter.fit(ridge)
+        temperature = float(trained.network.weights()["temperature"])
+        choices = choices or Choices(
+            trained.steps, temperature, self.settings.link_weight or 0.0, ridge
+        )
+        return self._weights(trained, self._unit_links(links), choices), asdict(choices)
+
+    def tuned_on(self, holdout: Holdout) -> tuple[Tensors, Choices]:
+        self.holdout, self.users = holdout, self._sample(holdout.users)
+        trained = train(self.network, self.loss, self.settings, validate=self._validate)
+        links, ridge = self._best_links() if self.has_links else (self.no_links, 0.0)
+        links = self._unit_links(links)
+        choices = Choices(trained.steps, *self._best_blend(trained.network, links), ridge)
+        return self._weights(trained, links, choices), choices
+
+    def _weights(self, trained: Trained[Network], links: csr_array, choices: Choices) -> Tensors:
+        weights = trained.network.weights()
+        weights["temperature"] = torch.tensor(choices.temperature, dtype=torch.float32)
+        if choices.link_weight:
+            weights |= link_weights(choices.link_weight * links)
+        return {name: values.detach().cpu() for name, values in weights.items()}
+
+    def _ndcg(self, lists: Ints) -> float:
+        return float(self.holdout.quality(self.users, lists, _K)["ndcg"].mean())
+
+    def _validate(self, network: Network) -> float:
+        forward = Forward(self.graph, self.settings, network.weights())
+        return self._ndcg(rank_users(forward.score_users, self.holdout.seen, self.users, _K).items)
+
+    def _link_scores(self, links: csr_array, users: Ints) -> Tensor:
+        scores = torch.from_numpy((self.graph.train.matrix[users] @ links).toarray())
+        return leave_out(scores.float().to(self.device), self.graph.train.matrix, users)
+
+    def _best_links(self) -> tuple[csr_array, float]:
+        """Walk from the first ridge, down or else up, for as long as validation improves."""
+        fitter = LinkFitter(self.graph.train.matrix, self.device)
+        with progress_bar("Linking items", None, "fits") as bar:
+
+            def attempt(ridge: float) -> tuple[float, csr_array, float]:
+                links = fitter.fit(ridge)
+                bar.update()
+                return self._ndcg(_top(self._link_scores(links, self.users))), links, ridge
+
+            best = attempt(fitter.first_ridge)
+            for step in (1 / _RIDGE_STEP, _RIDGE_STEP):
+                for _ in range(_RIDGE_TRIES):
+                    if (other := attempt(best[2] * step))[0] <= best[0]:
+                        break
+                    best = other
+                if best[2] != fitter.first_ridge:
+                    break
+        return best[1:]
+
+    def _unit_links(self, links: csr_array) -> csr_array:
+        """Scaled so that their own top ten score 1 on average, on any data."""
+        if not links.nnz:
+            return links
+        users = self._sample(np.unique(self.graph.train.sources))
+        top = top_k(self._link_scores(links, users), _K).scores
+        return links / top[top > 0].mean() if (top > 0).any() else self.no_links
+
+    def _best_blend(self, network: Network, links: csr_array) -> tuple[float, float]:
+        """The temperature and link weight that serve best, leaning towards the vectors."""
+        settings = self.settings
+        forward = Forward(self.graph, settings, network.weights())
+        factors = (1.0,) if settings.plain or settings.temperature else _TEMPERATURE_FACTORS
+        weights = _LINK_WEIGHTS if settings.link_weight is None else (settings.link_weight,)
+        similarities = forward.similarities(forward.users.final[self.users])
+        leave_out(similarities, self.holdout.seen, self.users)
+        linked = self._link_scores(links, self.users).nan_to_num_(neginf=0.0)
+        scores, results = torch.empty_like(linked), {}
+        for factor, weight in product(factors, weights if links.nnz else (0.0,)):
+            torch.add(forward.bias, similarities, alpha=1 / factor, out=scores)
+            results[factor, weight] = self._ndcg(_top(scores.add_(linked, alpha=weight)))
+        floor = max(results.values()) * (1 - _TOLERANCE)
+        factor, weight = min(
+            (choice for choice, ndcg in results.items() if ndcg >= floor),
+            key=lambda choice: (choice[0] * choice[1], -results[choice]),
+        )
+        return factor / forward.scale, weight
+
+
+def _top(scores: Tensor) -> Ints:
+    """Lists for tuning, where the order of ties does not matter."""
+    return scores.topk(min(_K, scores.shape[1]), dim=1).indices.cpu().numpy()

@@ -1,0 +1,189 @@
+"""What every model offers, and the few hooks that a model has to fill in."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from os import PathLike
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.errors import DataError, KgcausalError, check_choice, check_count
+from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.graph.edits import Edits
+from kgcausal.graph.ids import Id
+from kgcausal.graph.schema import SCHEMAS, conform, fail_at
+from kgcausal.models.holdout import Holdout
+from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, Lists, rank_users, rounded, top_k
+from kgcausal.models.settings import Settings, choose_device
+
+Tensors = dict[str, Tensor]
+Built = TypeVar("Built")
+
+
+class Recommender(ABC):
+    """A model is its weights and a graph. Scores always follow from the two."""
+
+    name: ClassVar[str]
+    settings_type: ClassVar[type[Settings]] = Settings
+    predicts_ratings: ClassVar[bool] = False
+
+    def __init__(self, *, device: str = "auto", **settings: Any) -> None:
+        self.settings = self.settings_type.checked(settings)
+        self.device = choose_device(device)
+        self.weights: Tensors = {}
+        self.tuned: dict[str, float] = {}  # what training chose on validation
+        self.parts: dict[str, Tensors] = {}  # saved beside the weights, such as the path sampler
+        self._graph: KnowledgeGraph | None = None
+        self._cache: dict[object, Any] = {}
+
+    @property
+    @abstractmethod
+    def responds_to(self) -> frozenset[Layer]:
+        """The types of edge that the scores depend on."""
+
+    @abstractmethod
+    def _train(self, graph: KnowledgeGraph) -> tuple[Tensors, dict[str, float]]:
+        """The weights, and what was tuned. The graph comes without its test rows."""
+
+    @abstractmethod
+    def score_users(self, users: Ints) -> Tensor:
+        """A new float64 tensor with these users' scores for all items, by position."""
+
+    def score_history(self, items: Ints) -> Tensor:
+        """Scores for a user who is not in the graph, as a tensor of one row."""
+        raise KgcausalError(f"{self.name} cannot recommend for a new user")
+
+    @property
+    def _pairs_at_once(self) -> int:
+        return CELLS_AT_ONCE // len(self.graph.items)
+
+    def score_pairs(self, users: Ints, items: Ints) -> Tensor:
+        distinct, rows = np.unique(users, return_inverse=True)
+        return self.score_users(distinct)[rows, items]
+
+    @property
+    def graph(self) -> KnowledgeGraph:
+        if self._graph is None:
+            raise KgcausalError("the model is not fitted: call fit(graph) first")
+        return self._graph
+
+    def fit(self, graph: KnowledgeGraph) -> Self:
+        """Train from scratch. Without valid rows, a tenth is held out to tune on, then put back."""
+        if not isinstance(graph, KnowledgeGraph):
+            raise DataError(
+                f"fit takes a KnowledgeGraph, not a {type(graph).__name__}: "
+                "use kgcausal.load or KnowledgeGraph.from_tables"
+            )
+        self.weights, self.tuned = self._train(graph.without_test())
+        self._graph, self._cache, self.parts = graph, {}, {}
+        return self
+
+    def cached(self, build: Callable[[Self], Built]) -> Built:
+        """`build(model)`, made once for these weights and this graph."""
+        if build not in self._cache:
+            self._cache[build] = build(self)
+        return self._cache[build]
+
+    def with_graph(self, graph: KnowledgeGraph) -> Self:
+        """A copy with the same weights that serves from another graph with the same ids."""
+        model = copy.copy(self)
+        model._graph, model._cache, model.parts = graph, {}, dict(self.parts)
+        return model
+
+    def what_if(self, edits: Edits) -> Self:
+        """The same weights on the edited graph, by a plain full forward pass."""
+        return self.with_graph(self.graph.edit(edits))
+
+    def lists(self, users: Ints, k: int) -> Lists:
+        """`recommend` by position."""
+        check_count("k", k)
+        return rank_users(self.score_users, self.graph.seen.matrix, users, k)
+
+    def recommend(self, users: Id | Iterable[Id] | None = None, k: int = 10) -> pd.DataFrame:
+        """The columns user, item, rank and score, for these users or for all.
+
+        A list leaves out the user's train and valid items, so it may be shorter than k.
+        """
+        positions = self.graph.users.select(users)
+        lists = self.lists(positions, k)
+        table = self._table(lists)
+        owners = np.repeat(positions, (lists.items != EMPTY).sum(axis=1))
+        table.insert(0, "user", self.graph.users.index[owners])
+        return table
+
+    def recommend_for(self, history: Id | Iterable[Id], k: int = 10) -> pd.DataFrame:
+        """The columns item, rank and score, for a new user who likes these items."""
+        check_count("k", k)
+        items = np.unique(self.graph.items.positions(history))
+        scores = self.score_history(items)
+        scores[0, items] = -torch.inf
+        return self._table(top_k(scores, k))
+
+    def shown_to(self, item: Id, k: int = 10) -> list[str]:
+        """The users who have this item in their top k."""
+        position, users = self.graph.items.position(item), self.graph.users
+        has_it = (self.lists(users.select(None), k).items == position).any(axis=1)
+        return users.index[has_it].tolist()
+
+    def _table(self, lists: Lists) -> pd.DataFrame:
+        filled = lists.items != EMPTY
+        return pd.DataFrame(
+            {
+                "item": self.graph.items.index[lists.items[filled]],
+                "rank": np.nonzero(filled)[1] + 1,
+                "score": lists.scores[filled],
+            }
+        )
+
+    def predict(self, pairs: pd.DataFrame) -> Floats:
+        """A score for each row of a table with the columns user and item."""
+        table = conform(pairs, SCHEMAS["interactions"], "pairs")
+        users, items = self.graph.users.find(table["user"]), self.graph.items.find(table["item"])
+        for column, positions in (("user", users), ("item", items)):
+            if (positions < 0).any():
+                fail_at(table, pd.Series(positions < 0), column, "is unknown")
+        scores = np.empty(len(table))
+        by_user = np.argsort(users, kind="stable")
+        for chunk in slices(len(table), self._pairs_at_once):
+            rows = by_user[chunk]
+            scores[rows] = self.score_pairs(users[rows], items[rows]).cpu().numpy()
+        return rounded(scores)
+
+    def evaluate(self, k: int = 10, split: str = "test") -> dict[str, Any]:
+        """Mean NDCG@k and Recall@k over the users with held-out rows, ranking all items.
+
+        A user who appears only in the test rows scores zero.
+        """
+        check_count("k", k)
+        check_choice("split", split, ("test", "valid"))
+        holdout = Holdout.test(self.graph) if split == "test" else Holdout.valid(self.graph)
+        users = holdout.users
+        if not (count := len(users) + holdout.unknown_users):
+            raise DataError(
+                f"the model's data has no {split} rows to evaluate on: add a {split} table, "
+                "or split before training (train --split random, or graph.split_random())"
+            )
+        lists = rank_users(self.score_users, holdout.seen, users, k)
+        quality = holdout.quality(users, lists.items, k)
+        means = {name: float(values.sum() / count) for name, values in quality.items()}
+        return {"k": int(k), **means, "users": count, "unknown_users": holdout.unknown_users}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file that `kgcausal.load_model` reads."""
+        from kgcausal.store import save_model
+
+        save_model(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": {}}
+
+    def __repr__(self) -> str:
+        changed = self.settings.model_dump(exclude_defaults=True)
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in changed.items())})"

@@ -1,0 +1,77 @@
+"""The training loop that all models share."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from kgcausal.errors import TrainingError
+from kgcausal.models.settings import Settings
+from kgcausal.progress import progress_bar
+
+Network = TypeVar("Network", bound=nn.Module)
+
+_AVERAGING = 0.1  # the newest step's share of the running average of the weights
+_MIN_GAIN = 0.002  # a smaller relative gain on validation does not renew patience
+
+
+@dataclass(frozen=True)
+class Trained(Generic[Network]):
+    network: Network
+    steps: int  # the steps behind the kept weights
+
+
+def train(
+    network: Network,
+    loss: Callable[[Network], Tensor],
+    settings: Settings,
+    *,
+    validate: Callable[[Network], float] | None = None,
+    steps: int | None = None,
+    description: str = "Training",
+) -> Trained[Network]:
+    """Minimise `loss` with AdamW, and return a running average of the weights.
+
+    With `validate` (higher is better), stop when it no longer improves and keep the best weights.
+    """
+    steps = min(steps or settings.max_steps, settings.max_steps)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    average = copy.deepcopy(network).requires_grad_(False)
+    best, best_score, waited = Trained(average, steps), -torch.inf, 0
+    with progress_bar(description, None if validate else steps, "steps") as bar:
+        for step in range(1, steps + 1):
+            with torch.enable_grad():
+                value = loss(network)
+                optimiser.zero_grad()
+                value.backward()
+            optimiser.step()
+            for kept, live in zip(average.parameters(), network.parameters(), strict=True):
+                kept.lerp_(live.detach(), max(_AVERAGING, 1 / step))
+            bar.update()
+            if step % settings.validate_every and step < steps:
+                continue
+            _check_finite(average, value, step, settings)
+            if validate is None:
+                continue
+            score = validate(average)
+            bar.set_postfix(validation=f"{score:.4f}", refresh=False)
+            waited = 0 if score - _MIN_GAIN * abs(score) > best_score else waited + 1
+            if score >= best_score:
+                best, best_score = Trained(copy.deepcopy(average), step), score
+            if waited >= settings.patience:
+                break
+    return best
+
+
+def _check_finite(network: nn.Module, loss: Tensor, step: int, settings: Settings) -> None:
+    if not all(torch.isfinite(values.square().sum()) for values in (loss, *network.parameters())):
+        raise TrainingError(
+            f"training diverged by step {step}: lower learning_rate from {settings.learning_rate:g}"
+        )

@@ -1,0 +1,5 @@
+"""Exact scores for many candidate edits, without a forward pass for each."""
+
+from kgcausal.whatif.evaluator import Evaluator
+
+__all__ = ["Evaluator"]
