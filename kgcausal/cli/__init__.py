@@ -1,0 +1,47 @@
+"""The `kgcausal` command. Commands import the library inside their bodies, so --help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from kgcausal import __version__
+from kgcausal.cli import audit, demo, explain, recommend, train
+from kgcausal.errors import KgcausalError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    *(demo.demo, train.inspect, train.train, recommend.evaluate, recommend.recommend),
+    *(explain.explain, audit.audit),
+):
+    app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kgcausal {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train a recommender on a knowledge graph, explain its lists and audit them."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="kgcausal")
+    except (KgcausalError, OSError) as error:
+        from kgcausal.cli.shared import say
+
+        say(f"kgcausal: error: {error}")
+        sys.exit(2)

@@ -1,0 +1,67 @@
+"""kgcausal demo"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kgcausal.cli.shared import say
+from kgcausal.errors import KgcausalError
+
+_MARK = ".kgcausal-demo"  # a folder with this file in it is the demo's to overwrite
+_OUTPUTS = ("data", "films.kgc", "explanations.jsonl", "audit.json")
+_USERS_WRITTEN = 50
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path(
+        "kgcausal-demo"
+    ),
+) -> None:
+    """Simulate a world of films, then train, explain and audit on it. Nothing is downloaded."""
+    import kgcausal as kc
+    from kgcausal.io.atomic import atomic_write
+    from kgcausal.report.explanation_text import explanation_text
+    from kgcausal.report.export import write_explanations
+
+    for name in _OUTPUTS:
+        if (out / name).exists() and not (out / _MARK).exists():
+            raise KgcausalError(f"{out / name} exists and is not the demo's: choose another --out")
+    (out / "data").mkdir(parents=True, exist_ok=True)
+    (out / _MARK).touch()
+    world = kc.datasets.simulate_films()
+    graph = world.graph
+    tables = {name: table for name, table in world.tables.items() if name != "interactions"}
+    tables |= {
+        name: getattr(graph, name).table(graph.users, graph.items) for name in ("train", "valid")
+    }
+    for name, table in (tables | {"test": graph.test}).items():
+        table.to_csv(out / "data" / f"{name}.csv", index=False)
+
+    say(f"Training on {graph!r}")
+    model = kc.LightGCN().fit(kc.load(out / "data"))
+    explainer = kc.Explainer(model).train_sampler()
+    model.save(out / "films.kgc")
+    users = [str(number) for number in range(1, _USERS_WRITTEN + 1)]
+    explanations = list(explainer.explain_all(users))
+    write_explanations(explanations, out / "explanations.jsonl")
+    report = kc.audit(model, user_groups=["viewer", "gender"], item_groups=["popularity"])
+    with atomic_write(out / "audit.json") as stream:
+        stream.write(json.dumps(report.to_dict(), indent=1).encode())
+
+    user, item = explanations[0].user, explanations[0].item
+    likes = ", ".join(f"{relation} {value}" for relation, value in sorted(world.likes[user]))
+    print(f"In this world, user {user} really likes: {likes}. The model is not told.\n")
+    others = [explainer.explain(user, item, kind=kind) for kind in ("history", "swap")]
+    for why in explanations[:3] + others:
+        print(explanation_text(why), end="\n\n")
+    named = [
+        edit.to_dict() for why in explanations if why.kind == "attribute" for edit in why.edits
+    ]
+    true = sum(edit["relation"] in world.causes for edit in named)
+    print(
+        f"Over {len(users)} users, {true} of the {len(named)} attributes named are true causes.\n"
+    )
+    print(report)
+    print(f"\nAll of it is in {out}. Next: kgcausal explain {out / 'films.kgc'} --user 2")

@@ -1,0 +1,90 @@
+"""kgcausal explain"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kgcausal.cli.shared import (
+    Device,
+    Format,
+    K,
+    Model,
+    Seed,
+    Style,
+    Users,
+    assignments,
+    check_not_input,
+    say,
+)
+from kgcausal.errors import KgcausalError
+
+Relations = Annotated[list[str] | None, typer.Option(metavar="RELATION", help="Repeat for more.")]
+
+
+def explain(
+    model: Model,
+    users: Users = None,
+    item: Annotated[str | None, typer.Option(help="One item. [default: the whole top k]")] = None,
+    kind: Annotated[str, typer.Option(help="attribute, history, swap or auto.")] = "auto",
+    k: K = 10,
+    out: Annotated[
+        Path | None, typer.Option(help="A .jsonl or .parquet file. A killed run resumes.")
+    ] = None,
+    why_not: Annotated[bool, typer.Option("--why-not", help="Bring --item into the list.")] = False,
+    alternatives: Annotated[int, typer.Option(help="Further minimal sets to give.")] = 0,
+    allow: Relations = None,
+    forbid: Relations = None,
+    costs: Annotated[
+        list[str] | None, typer.Option("--cost", metavar="RELATION=COST", help="[default: 1]")
+    ] = None,
+    max_edits: Annotated[int, typer.Option(help="The largest set to try.")] = 5,
+    hops: Annotated[int, typer.Option(help="2 or more reaches facts about attributes.")] = 1,
+    search: Annotated[str, typer.Option(help="auto, policy, greedy or random.")] = "auto",
+    budget: Annotated[int | None, typer.Option(help="Sets to score before the first flip.")] = None,
+    proof_budget: Annotated[int | None, typer.Option(help="Sets to score for proofs.")] = None,
+    seed: Seed = 0,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Processes. [default: all cores]")] = None,
+    batch_size: Annotated[int, typer.Option(min=1, help="Users in a batch.")] = 16,
+    style: Format = Style.AUTO,
+    device: Device = "auto",
+) -> None:
+    """Find the smallest changes that take recommendations out of their lists."""
+    from kgcausal.explain import Explainer, Explanation
+    from kgcausal.report.explanation_text import explanation_text
+    from kgcausal.report.export import check_export, json_line, write_explanations
+    from kgcausal.store import load_model
+
+    if why_not and (item is None or not users):
+        raise KgcausalError("--why-not needs --user and --item")
+    if out is not None:
+        check_export(out)
+        check_not_input(out, model)
+    options: dict[str, Any] = {
+        **{"k": k, "kind": kind, "search": search, "seed": seed, "alternatives": alternatives},
+        **{"budget": budget, "proof_budget": proof_budget, "max_edits": max_edits, "hops": hops},
+        **{"allow": allow, "forbid": forbid or (), "costs": assignments("--cost", costs)},
+    }
+    explainer = Explainer(load_model(model, device))
+    explanations: Iterable[Explanation]
+    if item is not None:
+        ask = explainer.why_not if why_not else explainer.explain
+        users = users or explainer.model.shown_to(item, k)
+        if not users:
+            raise KgcausalError(f"item {item!r} is not in the top {k} of any user")
+        explanations = [ask(user, item, **options) for user in dict.fromkeys(users)]
+    elif out is not None:
+        counts = explainer.export(out, users, jobs=jobs, batch_size=batch_size, **options)
+        statuses = ", ".join(f"{count:,} {status}" for status, count in sorted(counts.items()))
+        say(f"Wrote {out}: {statuses or 'no explanations'}")
+        return
+    else:
+        explanations = explainer.explain_all(users, jobs=jobs, batch_size=batch_size, **options)
+    if out is not None:
+        write_explanations(explanations, out)
+        say(f"Wrote {out}")
+        return
+    show = explanation_text if style.for_people else json_line
+    for why in explanations:
+        print(show(why))

@@ -1,0 +1,60 @@
+"""Options and output that several commands share."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kgcausal.errors import KgcausalError
+from kgcausal.terminal import printable
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of tables.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `kgcausal train`.")]
+Users = Annotated[
+    list[str] | None, typer.Option("--user", help="A user's id; repeat for more. [default: all]")
+]
+K = Annotated[int, typer.Option("-k", "--k", min=1, help="The length of a list.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Seed = Annotated[int, typer.Option(min=0)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+MinRating = Annotated[float | None, typer.Option(help="Drop rows that are rated lower.")]
+Encoding = Annotated[str, typer.Option(help="The encoding of text tables.")]
+
+
+class Style(StrEnum):
+    AUTO = "auto"
+    TEXT = "text"
+    DATA = "data"
+
+    @property
+    def for_people(self) -> bool:
+        return sys.stdout.isatty() if self is Style.AUTO else self is Style.TEXT
+
+
+Format = Annotated[
+    Style,
+    typer.Option(
+        "--format", help="For stdout: text, or data (CSV, JSON). auto: text on a terminal."
+    ),
+]
+
+
+def say(message: str) -> None:
+    """Progress and notes go to stderr, so that stdout holds only results."""
+    print(printable(message), file=sys.stderr)
+
+
+def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs = [text.rpartition("=") for text in texts or []]
+    for name, _, value in pairs:
+        if not name:
+            raise KgcausalError(f"{option} takes NAME=VALUE, not {value!r}")
+    return {name: value for name, _, value in pairs}
+
+
+def check_not_input(out: Path, *inputs: Path | None) -> None:
+    for path in inputs:
+        if path is not None and path.exists() and out.exists() and out.samefile(path):
+            raise KgcausalError(f"cannot write {out}: it is one of this command's inputs")

@@ -1,0 +1,7 @@
+"""Minimal counterfactual explanations, each verified on the model."""
+
+from kgcausal.explain.explainer import Explainer
+from kgcausal.explain.explanation import Explanation
+from kgcausal.explain.quality import quality
+
+__all__ = ["Explainer", "Explanation", "quality"]

@@ -1,0 +1,118 @@
+"""Turn what a solver found into Explanations, in the user's own ids and titles."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kgcausal.explain import wording
+from kgcausal.explain.case import Case
+from kgcausal.explain.evidence import Chain
+from kgcausal.explain.explanation import Explanation, Status
+from kgcausal.explain.solver import Flip, Solver
+from kgcausal.explain.swaps import SwapSpace
+from kgcausal.graph.changes import as_edits
+
+_PATHS_PER_EDIT = 3
+
+
+def _identity(case: Case) -> dict[str, Any]:
+    return {
+        "user": case.graph.users[case.standing.user],
+        "item": case.graph.items[case.item],
+        "k": case.standing.k,
+        "rank": case.rank,
+        "question": "why" if case.listed else "why_not",
+    }
+
+
+def unanswered(case: Case, status: Status, reason: str | None, **effort: Any) -> Explanation:
+    question, title = case.question, case.graph.titles[case.item]
+    if status == "unsupported":
+        text = f"{title} cannot be explained this way: {reason}."
+    else:
+        proven = status == "none_exists"
+        text = wording.not_found(
+            question.kind, case.listed, proven, title, question.k, question.max_edits
+        )
+    return Explanation(
+        **_identity(case), kind=question.kind, status=status, text=text, reason=reason, **effort
+    )
+
+
+def answered(solver: Solver, **effort: Any) -> Explanation:
+    others = tuple(_explanation(solver, flip, search=effort["search"]) for flip in solver.flips[1:])
+    return _explanation(solver, solver.flips[0], alternatives=others, **effort)
+
+
+def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
+    space, case, graph = solver.space, solver.space.case, solver.space.case.graph
+    # The best supported edit leads the sentence.
+    order = (
+        np.argsort(-space.support(flip.changes[:, None]), kind="stable") if flip.size > 1 else [0]
+    )
+    changes = flip.changes[order].tolist()
+    clauses, paths, counterfactual = [], [], None
+    for change in changes:
+        target = change[2] if case.listed else change[3]
+        if space.kind == "history":
+            clauses.append(graph.titles[target])
+            paths += _paths_from(case, target) if case.listed else []
+            continue
+        witnesses = case.taste.witnesses(target, _PATHS_PER_EDIT)
+        if case.listed:
+            hops, edge = case.inquiry.hops, tuple(change[:3])
+            chain = case.inquiry.catalogue.reach(case.item, hops)[edge] if hops > 1 else (target,)
+            paths += [_path(case, item, theirs, chain) for item, theirs in witnesses.items()]
+        if space.kind == "swap":
+            clauses.append(wording.swap_clause(graph, change))
+        else:
+            count = int(case.taste.counts[target])
+            clauses.append(wording.attribute_clause(graph, change, list(witnesses), count))
+    condition = wording.condition(space.kind, case.listed, clauses)
+    if isinstance(space, SwapSpace):
+        item, through = space.counterfactual(flip.changes)
+        relation, value = graph.attributes[through]
+        counterfactual = {"item": graph.items[item], "relation": relation, "value": value}
+        condition += f" (as in {graph.titles[item]})"
+    new_rank, other = space.probe.outcome(flip.changes, flip.lead * case.direction)
+    other_title = None if other is None else graph.titles[other]
+    return Explanation(
+        **_identity(case),
+        kind=space.kind,
+        status="found",
+        text=wording.found(condition, graph.titles[case.item], case.rank, new_rank, other_title),
+        minimality="minimum" if solver.is_minimum(flip) else "minimal",
+        new_rank=new_rank,
+        replacement=None if other is None else graph.items[other],
+        edits=tuple(as_edits(graph, changes)),
+        paths=tuple(paths),
+        counterfactual=counterfactual,
+        cost=float(flip.cost),
+        **rest,
+    )
+
+
+def _paths_from(case: Case, history_item: int) -> list[dict[str, Any]]:
+    """Through the best supported attributes that a history item shares with the item."""
+    edges = case.graph.item_attributes
+    shared = np.intersect1d(edges.of(history_item), edges.of(case.item), assume_unique=True)
+    best = shared[np.argsort(-case.taste.support(shared), kind="stable")[:_PATHS_PER_EDIT]]
+    return [_path(case, history_item, (attribute,), (attribute,)) for attribute in best.tolist()]
+
+
+def _path(case: Case, history_item: int, theirs: Chain, ours: Chain) -> dict[str, Any]:
+    graph = case.graph
+    relation, value = graph.attributes[ours[-1]]
+    path: dict[str, Any] = {
+        "user": graph.users[case.standing.user],
+        "history_item": graph.items[history_item],
+        "relation": relation,
+        "value": value,
+        "item": graph.items[case.item],
+    }
+    for name, chain in (("history_via", theirs), ("item_via", ours)):
+        if len(chain) > 1:
+            path[name] = [list(graph.attributes[attribute]) for attribute in chain[:-1]]
+    return path

@@ -1,0 +1,55 @@
+"""The answer to one question."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from kgcausal.graph import Edit
+
+Status = Literal["found", "none_exists", "not_found", "unsupported"]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A set of edits that takes an item out of a user's top k, or with `why_not` brings it in.
+
+    It is a claim about this model with these weights, not about one trained again.
+    docs/explanations.md defines every field.
+    """
+
+    user: str
+    item: str
+    k: int
+    kind: str
+    status: Status
+    rank: int
+    text: str
+    minimality: Literal["minimal", "minimum"] | None = None
+    new_rank: int | None = None
+    replacement: str | None = None
+    edits: tuple[Edit, ...] = ()
+    paths: tuple[dict[str, Any], ...] = ()
+    counterfactual: dict[str, str] | None = None
+    cost: float | None = None
+    question: Literal["why", "why_not"] = "why"
+    search: str | None = None
+    evaluations: int = 0
+    proof_evaluations: int = 0
+    reason: str | None = None
+    alternatives: tuple[Explanation, ...] = ()
+
+    @property
+    def found(self) -> bool:
+        return self.status == "found"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        return vars(self) | {
+            "edits": [edit.to_dict() for edit in self.edits],
+            "paths": [dict(path) for path in self.paths],
+            "alternatives": [other.to_dict() for other in self.alternatives],
+        }
+
+    def __str__(self) -> str:
+        return self.text

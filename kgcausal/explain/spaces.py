@@ -1,0 +1,109 @@
+"""Edit spaces: the sets of changes that an explanation of each kind may use."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from kgcausal.arrays import Floats, Ints
+from kgcausal.explain.case import Case
+from kgcausal.graph import Layer
+from kgcausal.graph.changes import LAYER, NEW, NONE, OLD, make_changes
+from kgcausal.whatif.probe import Probe
+from kgcausal.whatif.subsets import all_subsets
+
+
+class Space(ABC):
+    """Every subset of a set in the space is in the space too."""
+
+    kind: ClassVar[str]
+    layer: ClassVar[Layer]
+
+    case: Case
+    probe: Probe
+    max_size: int  # 0 if the space is empty
+    least_cost: float  # of one change
+
+    @abstractmethod
+    def sets(self, size: int, limit: int) -> Ints | None:
+        """A batch that has every minimal flipping set of this size; None if over `limit`."""
+
+    def leads(self, batch: Ints) -> Floats:
+        """How far each candidate leaves the item on its side of the list's end. Negative flips."""
+        return self.probe.margins(batch) * self.case.direction
+
+    def costs(self, batch: Ints) -> Floats:
+        return self.case.inquiry.costs[np.maximum(batch[..., OLD], batch[..., NEW])].sum(axis=-1)
+
+    def support(self, batch: Ints) -> Floats:
+        """How well the history backs each candidate: the tie-break among equally cheap ones."""
+        named = np.maximum(batch[..., OLD], batch[..., NEW])
+        return self.case.taste.support(named).sum(axis=-1)
+
+
+class SubsetSpace(Space):
+    """Any few of a list of changes."""
+
+    def __init__(self, case: Case, changes: Ints, probe: Probe, max_size: int) -> None:
+        self.case, self.changes, self.probe = case, changes, probe
+        self.max_size = min(max_size, len(changes), case.question.max_edits)
+        self.least_cost = float(self.costs(changes[:, None]).min(initial=np.inf))
+
+    def sets(self, size: int, limit: int) -> Ints | None:
+        if self.case.listed:
+            subsets = self.probe.suspects(self.changes, size, limit)
+        else:
+            subsets = all_subsets(len(self.changes), size, limit)
+        return None if subsets is None else self.changes[subsets]
+
+
+class AttributeSpace(SubsetSpace):
+    """Remove attributes that the item shares with the history; for why-not, add those it lacks."""
+
+    kind = "attribute"
+    layer = Layer.ITEM_ATTRIBUTES
+
+    def __init__(self, case: Case) -> None:
+        inquiry, own = case.inquiry, case.graph.item_attributes.of(case.item)
+        if not case.listed:
+            lacked = np.setdiff1d(np.flatnonzero(case.taste.counts), own)
+            changes = make_changes(self.layer, case.item, new=lacked)
+        elif inquiry.hops == 1:
+            changes = make_changes(self.layer, case.item, old=own)
+        else:
+            edges = [(*edge, NONE) for edge in inquiry.catalogue.reach(case.item, inquiry.hops)]
+            changes = np.array(edges, dtype=np.int32).reshape(-1, 4)
+        named = changes[:, OLD if case.listed else NEW]
+        changes = changes[(case.taste.counts[named] > 0) & (inquiry.costs[named] < np.inf)]
+        has_facts = inquiry.hops > 1 and (changes[:, LAYER] == Layer.FACTS).any()
+        probe = case.probe(Layer.FACTS if has_facts else self.layer)
+        super().__init__(case, changes, probe, len(changes))
+
+
+class HistorySpace(SubsetSpace):
+    """Remove some, not all, of the user's interactions; for why-not, add some."""
+
+    kind = "history"
+    layer = Layer.INTERACTIONS
+
+    def __init__(self, case: Case) -> None:
+        user = case.standing.user
+        if case.listed:
+            changes = make_changes(self.layer, user, old=case.taste.history)
+        else:
+            unseen = np.flatnonzero(np.isfinite(case.standing.scores))
+            changes = make_changes(self.layer, user, new=unseen[unseen != case.item])
+        max_size = max(len(changes) - case.listed, 0)
+        super().__init__(case, changes, case.probe(self.layer), max_size)
+
+    def costs(self, batch: Ints) -> Floats:
+        return np.full(len(batch), float(batch.shape[1]))
+
+    def support(self, batch: Ints) -> Floats:
+        if self.case.listed:
+            return np.zeros(len(batch))
+        # Adding an item that ranks higher lifts this one merely by leaving the list.
+        scores = self.case.standing.scores
+        return -(scores[batch[..., NEW]] > scores[self.case.item]).sum(axis=-1).astype(np.float64)

@@ -1,0 +1,87 @@
+"""The one sentence that an explanation reads as."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.graph.changes import NONE
+
+NAMED_WITNESSES = 2
+_ALLOWED = {
+    ("attribute", True): "removals of attributes that it shares with your history",
+    ("history", True): "removals from your history",
+    ("swap", True): "swaps of its attributes",
+    ("auto", True): "edits of any kind",
+    ("attribute", False): "attributes from your history",
+    ("history", False): "additions to your history",
+    ("auto", False): "additions of any kind",
+}
+
+
+def ordinal(number: int) -> str:
+    suffix = (
+        "th" if 11 <= number % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    )
+    return f"{number:,}{suffix}"
+
+
+def listing(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+@cache
+def relation_label(relation: str) -> str:
+    """`musicComposer` and `music_composer` read as `music composer`."""
+    spaced = re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda match: f" {match[0].lower()}", relation)
+    return spaced.replace("_", " ")
+
+
+def attribute_label(graph: KnowledgeGraph, attribute: int) -> str:
+    relation, value = graph.attributes[attribute]
+    return f'{relation_label(relation)} "{value}"'
+
+
+def attribute_clause(
+    graph: KnowledgeGraph, change: Sequence[int], witnesses: Sequence[int], count: int
+) -> str:
+    """One attribute that is removed or added, with the history items that have it."""
+    layer, source, old, new = change
+    label = attribute_label(graph, new if old == NONE else old)
+    if layer == Layer.FACTS:
+        label = f"{graph.attributes.values[source]}'s {label}"
+    names = [graph.titles[item] for item in witnesses[:NAMED_WITNESSES]]
+    if count > len(names):
+        names.append(f"{count - len(names)} more")
+    return f"{label} (as in {listing(names)} in your history)"
+
+
+def condition(kind: str, listed: bool, clauses: Sequence[str]) -> str:
+    if kind == "attribute":
+        return f"{'Without' if listed else 'With'} {listing(clauses)}"
+    if kind == "history":
+        return f"{'Without' if listed else 'With'} {listing(clauses)} in your history"
+    return f"With {listing(clauses)}"
+
+
+def swap_clause(graph: KnowledgeGraph, change: Sequence[int]) -> str:
+    old, new = change[2:]
+    return f'{attribute_label(graph, new)} rather than "{graph.attributes[old][1]}"'
+
+
+def found(condition: str, title: str, rank: int, new_rank: int, other: str | None) -> str:
+    falls = new_rank > rank
+    move = f"{title} {'falls' if falls else 'rises'} from {ordinal(rank)} to {ordinal(new_rank)}"
+    if other is None:
+        return f"{condition}, {move}."
+    return f"{condition}, {move}, and {other} {'enters' if falls else 'leaves'} the list."
+
+
+def not_found(kind: str, listed: bool, proven: bool, title: str, k: int, max_edits: int) -> str:
+    edits = f"up to {max_edits} {_ALLOWED[kind, listed]}"
+    goal = f"takes {title} out of" if listed else f"brings {title} into"
+    if proven:
+        return f"No set of {edits} {goal} the top {k}."
+    return f"The budget ran out before a set of {edits} was found that {goal} the top {k}."

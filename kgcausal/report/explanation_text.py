@@ -1,0 +1,11 @@
+"""An explanation for the terminal."""
+
+from kgcausal.explain import Explanation
+from kgcausal.terminal import printable
+
+
+def explanation_text(why: Explanation) -> str:
+    proof = why.minimality or why.status.replace("_", " ")
+    lines = [f"User {why.user}, item {why.item} ({why.kind}, {proof}): {why.text}"]
+    lines += [f"  Or: {other.text}" for other in why.alternatives]
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,145 @@
+"""Stream explanations to a file, so that a run that was killed can go on where it stopped."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet
+from filelock import FileLock, Timeout
+
+from kgcausal.arrays import Ints
+from kgcausal.errors import KgcausalError
+from kgcausal.explain import Explainer, Explanation
+from kgcausal.explain.question import Question
+from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.store import fingerprint
+
+SUFFIXES = (".jsonl", ".ndjson", ".parquet")
+_ROWS_PER_GROUP = 8192
+
+
+def _texts(names: str) -> list[tuple[str, pa.DataType]]:
+    return [(name, pa.string()) for name in names.split()]
+
+
+_CHAIN = pa.list_(pa.list_(pa.string()))
+_PATH = [
+    *_texts("user history_item relation value item"),
+    ("history_via", _CHAIN),
+    ("item_via", _CHAIN),
+]
+_FIELDS = [
+    *_texts("user item question kind status minimality replacement text search reason"),
+    *((name, pa.int64()) for name in ("k", "rank", "new_rank", "evaluations", "proof_evaluations")),
+    ("cost", pa.float64()),
+    ("edits", pa.list_(pa.struct(_texts("op user item head relation value new_value")))),
+    ("paths", pa.list_(pa.struct(_PATH))),
+    ("counterfactual", pa.struct(_texts("item relation value"))),
+]
+_SCHEMA = pa.schema([*_FIELDS, ("alternatives", pa.list_(pa.struct(_FIELDS)))])
+
+
+def json_line(why: Explanation) -> str:
+    return json.dumps(why.to_dict())
+
+
+def check_export(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise KgcausalError(f"cannot write {path}: explanations go to a .jsonl or .parquet file")
+    check_destination(path)
+
+
+def write_explanations(explanations: Iterable[Explanation], path: Path) -> None:
+    check_export(path)
+    _write(map(json_line, explanations), path)
+
+
+def export_lists(
+    explainer: Explainer, path: Path, users: Ints, question: Question, **bulk: Any
+) -> dict[str, int]:
+    """Explain these users' lists into `path`, and count the results by status.
+
+    They gather in a file beside it, whose name ties it to the model, users and question.
+    """
+    check_export(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    explainer.prepare(question)
+    job = (
+        fingerprint(explainer.model).encode()
+        + question.model_dump_json().encode()
+        + users.tobytes()
+    )
+    partial = path.with_name(f"{path.name}.{hashlib.sha256(job).hexdigest()[:16]}.partial")
+    with _alone(path):
+        with partial.open("a+b") as stream:
+            last_user, counts = _rewind(stream)
+            if last_user is not None:
+                users = users[
+                    users.tolist().index(explainer.model.graph.users.position(last_user)) :
+                ]
+            for batch in explainer.batches(users, question, **bulk):
+                stream.write("".join(f"{json_line(why)}\n" for why in batch).encode())
+                stream.flush()
+                counts.update(why.status for why in batch)
+            os.fsync(stream.fileno())
+        with partial.open(encoding="utf-8") as lines:
+            _write((line.rstrip("\n") for line in lines), path)
+        for stale in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 16}.partial"):
+            stale.unlink()
+    return dict(counts)
+
+
+@contextmanager
+def _alone(path: Path) -> Iterator[None]:
+    lock_file = path.with_name(f".{path.name}.lock")
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(timeout=2)  # the workers of a killed run take a moment to go
+    except Timeout:
+        raise KgcausalError(f"cannot write {path}: another run is writing it") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        lock_file.unlink(missing_ok=True)
+
+
+def _rewind(stream: BinaryIO) -> tuple[str | None, Counter[str]]:
+    """Cut off the last user, who may be unfinished. Returns that user, and the counts before."""
+    stream.seek(0)
+    counts: Counter[str] = Counter()
+    statuses: list[str] = []
+    user, start, offset = None, 0, 0
+    for line in stream:
+        try:
+            row = json.loads(line)
+        except ValueError:
+            break
+        if row["user"] != user:
+            counts.update(statuses)
+            user, statuses, start = row["user"], [], offset
+        statuses.append(row["status"])
+        offset += len(line)
+    stream.seek(start)
+    stream.truncate()
+    return user, counts
+
+
+def _write(lines: Iterator[str], path: Path) -> None:
+    with atomic_write(path) as stream:
+        if path.suffix.lower() != ".parquet":
+            stream.writelines(f"{line}\n".encode() for line in lines)
+            return
+        with pyarrow.parquet.ParquetWriter(stream, _SCHEMA) as writer:
+            while rows := [json.loads(line) for line in islice(lines, _ROWS_PER_GROUP)]:
+                writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))

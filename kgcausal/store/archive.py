@@ -1,0 +1,107 @@
+"""One file that holds a whole model. It is a zip archive, and nothing in it is a pickle."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+
+from kgcausal import __version__
+from kgcausal.errors import ModelFileError
+from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.tables import table_name
+from kgcausal.models import Recommender
+from kgcausal.models.recommender import Tensors
+from kgcausal.models.settings import choose_device
+from kgcausal.store.graph_members import graph_members, read_graph
+from kgcausal.store.registry import MODELS
+
+FORMAT, FORMAT_VERSION = "kgcausal-model", 1
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, SafetensorError),
+    *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError),
+)
+
+
+def _members(model: Recommender) -> Iterator[tuple[str, bytes]]:
+    def tensors(values: Tensors) -> bytes:
+        return save({name: tensor.cpu().contiguous() for name, tensor in values.items()})
+
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": __version__,
+        "model": model.name,
+        "settings": model.settings.model_dump(mode="json"),
+        "tuned": model.tuned,
+        "parts": sorted(model.parts),
+    }
+    yield "manifest.json", json.dumps(manifest, indent=1).encode()
+    yield from graph_members(model.graph)
+    yield "weights.safetensors", tensors(model.weights)
+    for name, part in sorted(model.parts.items()):
+        yield f"parts/{name}.safetensors", tensors(part)
+
+
+def fingerprint(model: Recommender) -> str:
+    digest = hashlib.sha256()
+    for _, content in _members(model):
+        digest.update(content)
+    return digest.hexdigest()
+
+
+def check_model_path(path: Path) -> None:
+    """A slip of the hand must not put a model in the place of a table."""
+    check_destination(path)
+    if table_name(path):
+        raise ModelFileError(f"cannot write a model to {path}: that is a table's name")
+
+
+def save_model(model: Recommender, path: str | PathLike[str]) -> None:
+    if MODELS.get(model.name) is not type(model):
+        raise ModelFileError(f"a {type(model).__name__} cannot be saved: it has no registered name")
+    check_model_path(Path(path))
+    with atomic_write(Path(path)) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, content in _members(model):
+            # A ZipInfo has a fixed date, so the same model always gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def load_model(path: str | PathLike[str], device: str = "auto") -> Recommender:
+    """Open a saved model. It needs no other file, and any device can load it."""
+    choose_device(device)
+    if not Path(path).is_file():
+        cause = "is a folder, not a saved model" if Path(path).is_dir() else "does not exist"
+        raise ModelFileError(f"{path} {cause}: make one with kgcausal train")
+    with Path(path).open("rb") as stream:
+        try:
+            return _read(zipfile.ZipFile(stream), device, str(path))
+        except ModelFileError:
+            raise
+        except _DAMAGE as error:
+            raise ModelFileError(f"{path} is damaged, or is no kgcausal model: {error}") from error
+
+
+def _read(archive: zipfile.ZipFile, device: str, path: str) -> Recommender:
+    manifest = json.loads(archive.read("manifest.json"))
+    if manifest["format"] != FORMAT:
+        raise ModelFileError(f"{path} is no kgcausal model")
+    if (version := manifest["format_version"]) > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version}, which is newer than this kgcausal reads "
+            f"({FORMAT_VERSION}): upgrade kgcausal"
+        )
+    if (name := manifest["model"]) not in MODELS:
+        raise ModelFileError(f"{path} holds a {name!r} model, which needs a newer kgcausal")
+    model = MODELS[name](device=device, **manifest["settings"])
+    model.weights, model.tuned = load(archive.read("weights.safetensors")), manifest["tuned"]
+    for part in manifest["parts"]:
+        model.parts[part] = load(archive.read(f"parts/{part}.safetensors"))
+    return model.with_graph(read_graph(archive.read))

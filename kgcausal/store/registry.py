@@ -1,0 +1,11 @@
+"""The names of models, as `--model` and saved files give them."""
+
+from kgcausal.errors import check_choice
+from kgcausal.models import LightGCN, Recommender
+
+MODELS: dict[str, type[Recommender]] = {model.name: model for model in (LightGCN,)}
+
+
+def model_named(name: str) -> type[Recommender]:
+    check_choice("model", name, MODELS)
+    return MODELS[name]

@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import kgcausal as kc
+from kgcausal.cli import main
+
+
+@pytest.fixture(scope="session")
+def world():
+    return kc.datasets.simulate_films(users=500, items=300)
+
+
+@pytest.fixture(scope="session")
+def model(world):
+    return kc.LightGCN(device="cpu").fit(world.graph)
+
+
+@pytest.fixture(scope="session")
+def model_file(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "films.kgc"
+    model.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def games():
+    return Path(__file__).parents[1] / "graphs" / "games"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("KGCAUSAL_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set KGCAUSAL_DATA to the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line, check its exit status, and return what it printed."""
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    return run

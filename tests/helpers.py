@@ -1,0 +1,119 @@
+"""Random graphs, random edits, and brute force through the public `what_if`."""
+
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+import kgcausal as kc
+
+
+def random_tables(seed, users=8, items=16, attributes=4):
+    """Includes a user and an item with no edges, and attributes that only one item has."""
+    rng = np.random.default_rng(seed)
+    rows = [
+        (f"u{user}", f"i{item}")
+        for user in range(users)
+        for item in rng.choice(items - 1, rng.integers(1, 7), replace=False)
+    ]
+    pairs = [(relation, f"{relation}{n}") for relation in "abc" for n in range(4)]
+    held = [
+        (f"i{item}", *pairs[place])
+        for item in range(items - 1)
+        for place in rng.choice(len(pairs), rng.integers(0, attributes + 1), replace=False)
+    ]
+    facts = [(f"a{n}", "country", f"x{n % 2}") for n in range(3)] + [("x0", "region", "north")]
+    return {
+        "interactions": pd.DataFrame(rows, columns=["user", "item"]),
+        "attributes": pd.DataFrame(
+            [*held, ("i0", "a", "rare")], columns=["item", "relation", "value"]
+        ),
+        "triples": pd.DataFrame(facts, columns=["head", "relation", "tail"]),
+        "items": pd.DataFrame({"item": [f"i{item}" for item in range(items)]}),
+        "users": pd.DataFrame(
+            {
+                "user": [f"u{u}" for u in range(users + 1)],
+                "gender": np.resize(["F", "M"], users + 1),
+            }
+        ),
+        "features": {"audio": pd.DataFrame({"item": ["i0", "i1"], "x": [0.5, 1.5]})},
+    }
+
+
+@cache
+def random_model(seed, attributes=4, **settings):
+    graph = kc.KnowledgeGraph.from_tables(**random_tables(seed, attributes=attributes))
+    links = {} if settings.get("plain") else {"link_weight": 0.5}
+    return kc.LightGCN(seed=seed, dim=6, max_steps=5, device="cpu", **links | settings).fit(graph)
+
+
+def every_edit(graph):
+    """All single edits that the graph allows, by form."""
+    forms = {}
+
+    def add(form, op, **names):
+        forms.setdefault((form, op), []).append({"op": op, **names})
+
+    for user in graph.users:
+        for item in graph.items:
+            add("row", "remove" if item in graph.history(user) else "add", user=user, item=item)
+    layers = (
+        ("item", graph.items, graph.item_attributes, graph.attributes),
+        ("user", graph.users, graph.user_attributes, graph.user_vocabulary),
+        ("head", graph.attributes.values, graph.facts, graph.attributes),
+    )
+    for key, sources, edges, vocabulary in layers:
+        pairs = [vocabulary[n] for n in range(len(vocabulary))]
+        for position, source in enumerate(sources):
+            own = [pairs[n] for n in edges.of(position)]
+            for relation, value in pairs:
+                names = {key: source, "relation": relation, "value": value}
+                add(key, "remove" if (relation, value) in own else "add", **names)
+                if (relation, value) in own and key != "head":
+                    add(f"every {key}", "remove", relation=relation, value=value, side=key)
+                for other in pairs:
+                    if (relation, value) in own and other[0] == relation and other not in own:
+                        add(key, "replace", **names, new_value=other[1])
+    add("modality", "remove", item="i0", modality="audio")
+    return forms
+
+
+def scores_after(model, user, edits):
+    """By the plain forward pass; minus infinity for the items that the list leaves out."""
+    listed = model.what_if(edits).recommend(user, k=len(model.graph.items))
+    return listed.set_index("item").score.reindex(list(model.graph.items), fill_value=-np.inf)
+
+
+def top(model, user, k, edits=()):
+    graph = model.graph
+    items = model.what_if(edits).lists(graph.users.positions(user), k).items[0]
+    return [graph.items[item] for item in items if item >= 0]
+
+
+def assert_holds(model, why):
+    """The edits flip the item, no proper subset does, and the ranks are the real ones."""
+    wanted = why.question == "why_not"
+    edits = why.to_dict()["edits"]
+    everything = len(model.graph.items)
+    before, after = (top(model, why.user, everything, applied) for applied in ([], edits))
+    assert (before.index(why.item) + 1, after.index(why.item) + 1) == (why.rank, why.new_rank)
+    assert (why.new_rank <= why.k) == wanted
+    gone, come = (before, after) if wanted else (after, before)
+    assert why.replacement in set(gone[: why.k]) - set(come[: why.k])
+    for size in range(1, len(edits)):
+        for subset in combinations(edits, size):
+            assert (why.item in top(model, why.user, why.k, subset)) != wanted
+
+
+class Opaque(kc.LightGCN):
+    """A model that kgcausal cannot look into, so every candidate takes a forward pass."""
+
+    def score_users(self, users):
+        return self.forward.score_users(users)
+
+    @classmethod
+    def around(cls, model):
+        opaque = cls(device="cpu", **model.settings.model_dump())
+        opaque.weights = model.weights
+        return opaque.with_graph(model.graph)

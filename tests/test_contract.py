@@ -1,0 +1,189 @@
+"""What every model must do. A new model, or a new form of one, gets a row in MODELS."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import assert_holds, top
+from sklearn.metrics import ndcg_score
+
+import kgcausal as kc
+from kgcausal.errors import TrainingError, UnknownIdError
+from kgcausal.models import ranking
+
+MODELS = {
+    "default": lambda: kc.LightGCN(device="cpu"),
+    "deep": lambda: kc.LightGCN(device="cpu", layers=2, user_attributes=["gender"], link_weight=1),
+    "plain": lambda: kc.LightGCN(device="cpu", plain=True),
+}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def make(request):
+    return MODELS[request.param]
+
+
+@pytest.fixture(scope="module")
+def fitted(make, world):
+    return make().fit(world.graph)
+
+
+def seen_pairs(graph):
+    seen = graph.train.pairs_with(graph.valid).table(graph.users, graph.items)
+    return set(zip(seen.user, seen["item"], strict=True))
+
+
+def test_lists_are_ranked_and_leave_out_seen_items(fitted):
+    lists = fitted.recommend(k=5)
+    assert list(lists) == ["user", "item", "rank", "score"]
+    assert lists["rank"].tolist() == [1, 2, 3, 4, 5] * len(fitted.graph.users)
+    assert (lists.groupby("user").score.diff().dropna() <= 0).all()
+    assert not seen_pairs(fitted.graph) & set(zip(lists.user, lists["item"], strict=True))
+    np.testing.assert_allclose(fitted.predict(lists), lists.score, atol=2e-8)
+
+
+def test_lists_do_not_depend_on_the_chunk_size(fitted, monkeypatch):
+    whole = fitted.recommend()
+    monkeypatch.setattr(ranking, "CELLS_AT_ONCE", 1000)
+    pd.testing.assert_frame_equal(fitted.recommend(), whole)
+    pd.testing.assert_frame_equal(
+        fitted.recommend(7), whole[whole.user == "7"].reset_index(drop=True)
+    )
+
+
+def test_a_list_runs_out_rather_than_repeat(fitted):
+    graph = fitted.graph
+    unseen = len(graph.items) - len(graph.seen.of(graph.users.position("7")))
+    assert fitted.recommend("7", k=10**9)["item"].nunique() == unseen
+
+
+def test_it_beats_popularity(fitted):
+    graph = fitted.graph
+    counts = torch.from_numpy(graph.train.matrix.sum(axis=0)).double()
+    popular = fitted.with_graph(graph)
+    popular.score_users = lambda users: counts.repeat(len(users), 1)
+    assert fitted.evaluate()["ndcg"] > 1.5 * popular.evaluate()["ndcg"]
+
+
+def test_evaluate_agrees_with_scikit_learn(fitted):
+    graph = fitted.graph
+    truth = pd.crosstab(graph.test.user.astype(str), graph.test["item"].astype(str))
+    truth = truth.reindex(columns=list(graph.items), fill_value=0)
+    lists = fitted.recommend(truth.index, k=len(graph.items))
+    scores = (
+        lists.pivot(index="user", columns="item", values="score").reindex_like(truth).fillna(-1e9)
+    )
+    result = fitted.evaluate(k=7)
+    assert result["ndcg"] == pytest.approx(ndcg_score(truth, scores, k=7))
+    hits = (truth * (scores.rank(axis=1, ascending=False) <= 7)).sum(axis=1)
+    assert result["recall"] == pytest.approx((hits / truth.sum(axis=1)).mean())
+    assert result["users"] == len(truth)
+
+
+def test_a_new_user_gets_what_they_like(fitted, world):
+    westerns = [
+        i for i in fitted.graph.items if ("genre", "Western") in fitted.graph.attributes_of(i)
+    ]
+    offered = set(fitted.recommend_for(westerns[::2], k=5)["item"])
+    assert len(offered & set(westerns[1::2])) >= 2  # by chance, 0.2
+    assert not offered & set(westerns[::2])
+    assert len(fitted.recommend_for([], k=3)) == 3
+
+
+def test_unknown_ids_and_bad_k_are_errors(fitted):
+    with pytest.raises(UnknownIdError, match="unknown user 'nobody'"):
+        fitted.recommend(["7", "nobody"])
+    with pytest.raises(UnknownIdError, match="unknown item 'nothing'"):
+        fitted.recommend_for(["nothing"])
+    with pytest.raises(kc.KgcausalError, match="row 1: item 'x' is unknown"):
+        fitted.predict(pd.DataFrame({"user": [7, 7], "item": ["1", "x"]}))
+    with pytest.raises(kc.KgcausalError, match="k must be"):
+        fitted.recommend(k=0)
+    assert fitted.recommend([]).empty
+
+
+def test_what_if_leaves_the_model_whole_and_removed_items_out(fitted):
+    before = fitted.recommend("7")
+    history = fitted.graph.history("7")
+    after = fitted.what_if([{"op": "remove", "user": "7", "item": i} for i in history[1:]])
+    assert not after.recommend("7").equals(before)
+    assert not set(history) & set(after.recommend("7", k=1000)["item"])
+    pd.testing.assert_frame_equal(fitted.recommend("7"), before)
+
+
+def test_its_explanations_hold(fitted):
+    found = [why for why in kc.Explainer(fitted).explain_all(["7"]) if why.found]
+    assert len(found) >= 3
+    for why in found:
+        assert_holds(fitted, why)
+
+
+def test_a_saved_model_gives_the_same_answers(fitted, tmp_path):
+    fitted.save(tmp_path / "m.kgc")
+    loaded = kc.load_model(tmp_path / "m.kgc", device="cpu")
+    pd.testing.assert_frame_equal(loaded.recommend(), fitted.recommend())
+    assert (loaded.settings, loaded.evaluate()) == (fitted.settings, fitted.evaluate())
+    item = top(fitted, "7", 10)[-1]
+    assert kc.Explainer(loaded).explain("7", item) == kc.Explainer(fitted).explain("7", item)
+    audits = [kc.audit(m, user_groups="viewer", item_groups=[]).to_dict() for m in (loaded, fitted)]
+    assert audits[0] == audits[1]
+
+
+def test_a_seed_repeats_exactly_and_test_rows_never_matter(make, fitted, world):
+    state = torch.get_rng_state()
+    again = make().fit(replace(world.graph, test=world.graph.test.iloc[::7]))
+    assert all(torch.equal(again.weights[name], values) for name, values in fitted.weights.items())
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_without_valid_rows_it_serves_from_all_rows(make, world):
+    graph = kc.KnowledgeGraph.from_tables(**world.tables)
+    assert len(make().fit(graph).graph.train) == len(world.tables["interactions"])
+
+
+@pytest.mark.parametrize("pairs", [[("u", "a")], [("u", "a"), ("u", "b"), ("v", "a")]])
+def test_the_smallest_graphs_work(make, pairs):
+    users = pd.DataFrame({"user": ["u"], "gender": ["F"]})
+    graph = kc.KnowledgeGraph.from_tables(
+        pd.DataFrame(pairs, columns=["user", "item"]), users=users
+    )
+    model = make().fit(graph)
+    assert model.recommend()["item"].tolist() == (["b"] if len(pairs) > 1 else [])
+    assert all(why.status == "none_exists" for why in kc.Explainer(model).explain_all())
+
+
+def test_misuse_is_named(make, world):
+    with pytest.raises(kc.KgcausalError, match="not fitted"):
+        make().recommend()
+    kind = type(make())
+    with pytest.raises(kc.KgcausalError, match="unknown setting 'sed'"):
+        kind(sed=1)
+    with pytest.raises(kc.KgcausalError, match="device must be"):
+        kind(device="gpu")
+    with pytest.raises(TrainingError, match=r"diverged by step .* learning_rate"):
+        kind(**make().settings.model_dump() | {"learning_rate": 1e20}).fit(world.graph)
+
+
+def test_separate_processes_save_the_same_bytes(games, tmp_path):
+    for name in "12":
+        command = [sys.executable, "-m", "kgcausal", "train", games, "--device", "cpu"]
+        subprocess.run(
+            [*command, "--out", tmp_path / name], env={"PYTHONHASHSEED": name}, check=True
+        )
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_agrees_with_the_cpu(fitted, world, tmp_path):
+    fitted.save(tmp_path / "m.kgc")
+    on_gpu = kc.load_model(tmp_path / "m.kgc", device="cuda")
+    pd.testing.assert_frame_equal(on_gpu.recommend(), fitted.recommend())
+    assert list(kc.Explainer(on_gpu).explain_all("7")) == list(
+        kc.Explainer(fitted).explain_all("7")
+    )
+    trained = type(fitted)(device="cuda", **fitted.settings.model_dump()).fit(world.graph)
+    assert trained.evaluate()["ndcg"] == pytest.approx(fitted.evaluate()["ndcg"], rel=0.1)

@@ -1,0 +1,61 @@
+import ast
+import json
+import os
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kgcausal as kc
+
+ROOT = Path(__file__).parents[1]
+ORDER = [
+    *("graph", "io", "datasets", "metrics", "models", "whatif"),
+    *("explain", "fairness", "store", "report", "cli"),
+]
+
+
+def test_imports_run_one_way():
+    """Only a facade, inside its body, may import from further down the list."""
+    for place, package in enumerate(ORDER):
+        for path in (ROOT / "kgcausal" / package).rglob("*.py"):
+            for node in ast.parse(path.read_text(encoding="utf-8")).body:
+                if isinstance(node, ast.ImportFrom) and node.module.startswith("kgcausal."):
+                    assert node.module.split(".")[1] not in ORDER[place + 1 :], (path, node.module)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, kgcausal.cli; print({'torch', 'pandas', 'numpy'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_every_public_name_exists():
+    assert all(getattr(kc, name) for name in kc.__all__)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("explain_and_audit", "after those edits: False"), ("ask_more", "rises from 7th")],
+)
+def test_examples(name, expected, capsys):
+    runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
+    assert expected in capsys.readouterr().out
+
+
+def test_the_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    site = tmp_path / "site"
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, "--no-index", "--target", site, ROOT], check=True)
+    code = "import kgcausal.cli as c; print(c.__file__); c.main(['demo'])"
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True
+    )
+    assert printed.startswith(str(site))
+    assert "falls from 1st" in printed
+    out = tmp_path / "kgcausal-demo"
+    assert json.loads((out / "audit.json").read_text())["users"]["viewer"]["gap"]["interval"][0] > 0
+    assert len((out / "explanations.jsonl").read_text().splitlines()) == 500
+    assert len(kc.load(out / "data").train) == len(kc.load_model(out / "films.kgc").graph.train)

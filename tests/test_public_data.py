@@ -1,0 +1,44 @@
+"""Floors on MovieLens-100K (GroupLens; Harper and Konstan 2015) with DBpedia attributes."""
+
+import numpy as np
+import pytest
+from helpers import assert_holds
+
+import kgcausal as kc
+from kgcausal.graph.health import describe
+
+
+@pytest.fixture(scope="module")
+def movielens(public_data):
+    return kc.LightGCN().fit(kc.load(public_data / "movielens-100k"))
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("movielens-100k", (943, 1682, 100_000)), ("lastfm", (1892, 17_632, 92_834))],
+)
+def test_counts_and_signal(public_data, name, counts):
+    facts = describe(kc.load(public_data / name))
+    assert (facts["users"], facts["items"], facts["interactions"]) == counts
+    assert facts["attribute_signal"]["informative"]
+
+
+def test_accuracy(movielens):
+    assert movielens.evaluate()["ndcg"] >= 0.335
+
+
+def test_the_bound_proves_every_attribute_result_from_few_candidates(movielens):
+    users = list(movielens.graph.users)[::10]
+    results = list(kc.Explainer(movielens).explain_all(users, kind="attribute"))
+    assert all(why.minimality == "minimum" or why.status == "none_exists" for why in results)
+    assert np.mean([why.evaluations + why.proof_evaluations for why in results]) < 100
+
+
+def test_explanations(movielens):
+    results = list(kc.Explainer(movielens).explain_all(list(movielens.graph.users)[::10]))
+    found = [why for why in results if why.found]
+    assert len(found) >= 0.97 * len(results)
+    assert sum(why.kind == "attribute" for why in found) >= 0.85 * len(results)
+    assert np.mean([len(why.edits) for why in found]) <= 2
+    for why in found[::20] + [why for why in found if why.kind != "attribute"][:10]:
+        assert_holds(movielens, why)
