@@ -15,7 +15,7 @@ from kgcausal.whatif.subsets import few_subsets
 
 # Default budgets, in candidates of the cheapest probe.
 _SEARCH_WORK, _PROOF_WORK = 25_600, 100_000
-_MAX_SEARCH = 256
+_MAX_SEARCH = 128
 _CHEAP = 20  # a probe of at most this cost can afford to enumerate before it searches
 _SEEDS_AT_ONCE = 8
 
@@ -116,7 +116,7 @@ class Solver:
                 if len(self.flips) >= self._wanted:
                     return
             elif self.cheap:
-                step *= 4
+                step *= 16
 
     def _prune(self, seeds: list[Ints], leads: Floats) -> None:
         """Keep the smallest flipping subsets. Ranking is not monotone, so all subsets are tried."""

@@ -104,15 +104,14 @@ class SwapSpace(Space):
             row[: len(others)] = others
         return hops
 
-    @cached_property
-    def _offers(self) -> tuple[Ints, Ints, Ints, Ints]:
-        """The values that the second hops have and this item lacks, in cells by item and relation.
+    def _offers(self, hops: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+        """The values that these second hops have and this item lacks, in cells by item and relation.
 
         In a cell, the value that the user should like least comes first.
         Returns the values, each second hop's first cell, each attribute's offset from that cell,
         and the cells' sizes.
         """
-        items, rows = np.unique(self.second_hops, return_inverse=True)
+        items, rows = np.unique(hops, return_inverse=True)
         relations, columns = np.unique(self._relation_of[self.attributes], return_inverse=True)
         matrix = self.case.graph.item_attributes.matrix
         owners, entries = entries_of(matrix, items.clip(min=0))
@@ -132,11 +131,11 @@ class SwapSpace(Space):
         A row of `orders` ranks the places in `attributes`, and its first is the first hop. The
         walk replaces them in that order, as far as the item it reaches has values to put in.
         """
-        values, rows, columns, counts = self._offers
+        values, rows, columns, counts = self._offers(self.second_hops[orders[:, 0]])
         orders = orders[:, : _DEPTH * self.max_size]
         relations = columns[orders]
         earlier = np.tril(relations[:, :, None] == relations[:, None, :], -1).sum(axis=2)[:, None]
-        cells = rows[orders[:, 0], :, None] + relations[:, None, :]
+        cells = rows[:, :, None] + relations[:, None, :]
         possible = earlier < counts[cells]
         slots = possible.cumsum(axis=2) - 1
         order, hop, step = np.nonzero(possible & (slots < self.max_size))

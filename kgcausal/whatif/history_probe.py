@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from kgcausal.arrays import Floats, Ints, entries_of, slices
 from kgcausal.graph.changes import NEW, NONE, OLD
@@ -17,63 +16,75 @@ from kgcausal.whatif.state import State
 
 class HistoryProbe(Probe):
     cost = 20
-    _at_once = 1024
+    _at_once = 2048
 
     def __init__(self, model: LightGCN, standing: Standing, item: int) -> None:
         super().__init__(model, standing, item)
         self._state = state = model.cached(State)
         history = state.graph.train.of(standing.user)
         self._total, self._count = state.messages[history].sum(axis=0), len(history)
-        self._query = state.query(standing.user)
 
-    def _moves(self, batch: Ints) -> tuple[Floats, csr_array]:
-        """How each candidate moves the user's query, and its signs for the items it names."""
+    def _moves(self, named: Ints, signs: Floats) -> Floats:
+        """How each candidate moves the user's query."""
         state = self._state
-        items = np.maximum(batch[..., OLD], batch[..., NEW])
-        signs = (batch[..., NEW] != NONE).astype(np.float64) - (batch[..., OLD] != NONE)
         counts = self._count + signs.sum(axis=1, keepdims=True)
-        totals = self._total + np.einsum("cm,cmd->cd", signs, state.messages[items])
+        totals = self._total + np.einsum("cm,cmd->cd", signs, state.messages[named])
         heard = totals * (counts > 0) / counts.clip(min=1)
         vectors = final_vectors(np.zeros(()), heard, counts, state.settings)
-        starts = np.arange(len(batch) + 1) * batch.shape[1]
-        shape = (len(batch), len(state.items))
-        named = csr_array((signs.ravel(), items.ravel().clip(min=0), starts), shape=shape)
-        return state.scale * normalised(vectors, state.settings) - self._query, named
+        return state.scale * normalised(vectors, state.settings) - state.query(self.standing.user)
 
-    def _scores_of(self, items: Ints, batch: Ints, moves: Floats, named: csr_array) -> Floats:
-        state = self._state
-        scores = moves @ state.item_keys[items].T
+    def _scores_of(self, items: Ints, named: Ints, signs: Floats, moves: Floats) -> Floats:
+        scores = moves @ self._state.item_keys[items].T
         scores += self.standing.scores[items]
-        if state.links.nnz:
-            distinct, places = np.unique(named.indices, return_inverse=True)
-            compact = csr_array((named.data, places, named.indptr), (len(batch), len(distinct)))
-            scores += compact @ state.links[distinct][:, items].toarray()
-        for added in batch[..., NEW].T:
-            if added.max() != NONE:
-                scores[added[:, None] == items] = -np.inf
+        sources, places = np.unique(named.clip(min=0), return_inverse=True)
+        links = self._links_between(sources, items)
+        for step in range(named.shape[1]):
+            scores += signs[:, step, None] * links[places[:, step]]
+            if (added := signs[:, step, None] > 0).any():
+                scores[added & (named[:, step, None] == items)] = -np.inf
         return scores
 
+    def _links_between(self, sources: Ints, targets: Ints) -> Floats:
+        """A dense block of the links, read from whichever side has fewer items."""
+        state, flip = self._state, len(targets) < len(sources)
+        links, rows, columns = (
+            (state.links_in, targets, sources) if flip else (state.links, sources, targets)
+        )
+        places = np.full(len(state.items), len(columns))
+        places[columns] = np.arange(len(columns))
+        block = np.zeros((len(rows), len(columns) + 1))
+        owners, entries = entries_of(links, rows)
+        block[owners, places[links.indices[entries]]] = links.data[entries]
+        return block[:, :-1].T if flip else block[:, :-1]
+
     def _scores(self, batch: Ints) -> Floats:
-        return self._scores_of(np.arange(len(self._state.items)), batch, *self._moves(batch))
+        named, signs = _named(batch)
+        items = np.arange(len(self._state.items))
+        return self._scores_of(items, named, signs, self._moves(named, signs))
 
     def _margins(self, batch: Ints) -> Floats:
-        moves, named = self._moves(batch)
+        named, signs = _named(batch)
+        moves = self._moves(named, signs)
         leaders = self.standing.leaders[self.standing.leaders != self.item]
-        scores = self._scores_of(np.append(leaders, self.item), batch, moves, named)
+        scores = self._scores_of(np.append(leaders, self.item), named, signs, moves)
         own, bars = rounded(scores[:, -1]), self._bar(scores[:, :-1], leaders)
-        # A rival matters only if it could pass the bar that the leaders alone already set.
-        reach = self.standing.scores + self._most_gained(moves, named, batch.shape[1])
+        # Any other rival matters only if it could pass the bar that the leaders already set.
+        most, least = self._state.link_extremes
+        added, removed = ((signs == sign).sum(axis=1).max(initial=0) for sign in (1, -1))
+        reach = self.standing.scores + added * most - removed * least
         reach[self.item] = -np.inf
-        rivals = np.flatnonzero(reach > bars.min() - CLOSE_CALL)
-        for chunk in slices(len(batch), CELLS_AT_ONCE // max(len(rivals), 1)):
-            scores = self._scores_of(rivals, batch[chunk], moves[chunk], named[chunk])
-            bars[chunk] = self._bar(scores, rivals)
+        floors = bars - np.sqrt(np.vecdot(moves, moves)) - CLOSE_CALL
+        others = np.delete(reach, leaders).max(initial=-np.inf)
+        unsure = np.flatnonzero(floors < others)
+        rivals = np.flatnonzero(reach > floors.min(initial=np.inf))
+        for chunk in slices(len(unsure), CELLS_AT_ONCE // max(len(rivals), 1)):
+            rows = unsure[chunk]
+            scores = self._scores_of(rivals, named[rows], signs[rows], moves[rows])
+            bars[rows] = self._bar(scores, rivals)
         return own - bars
 
-    def _most_gained(self, moves: Floats, named: csr_array, width: int) -> Floats:
-        """For each item, a bound on what any of the candidates adds to its score."""
-        links, gains = self._state.links, np.zeros(len(self._state.items))
-        for sign in (-1, 1):
-            entries = entries_of(links, np.unique(named.indices[named.data == sign]))[1]
-            np.maximum.at(gains, links.indices[entries], sign * links.data[entries])
-        return width * gains + np.sqrt(np.einsum("cd,cd->c", moves, moves).max())
+
+def _named(batch: Ints) -> tuple[Ints, Floats]:
+    """The item that each change names, and whether it is added (1), removed (-1) or padding."""
+    signs = (batch[..., NEW] != NONE).astype(np.float64) - (batch[..., OLD] != NONE)
+    return np.maximum(batch[..., OLD], batch[..., NEW]), signs

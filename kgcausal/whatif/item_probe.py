@@ -55,6 +55,9 @@ class ItemProbe(Probe):
     def suspect_swaps(self, olds: Ints, news: Ints) -> Bools:
         """All pairs from one matrix product, where scoring them would form a vector for each."""
         table = self._state.attributes
+        # All the attributes that the model does not read are alike.
+        _, firsts, places = np.unique(table.rows[news], return_index=True, return_inverse=True)
+        news = news[firsts]
         kept, added = self._sum - table.sum(olds[:, None]), table[news]
         shares = pooled(np.ones(()), kept[:, -1:] + table.counted[news])
         kept = kept[:, :-1]
@@ -65,7 +68,7 @@ class ItemProbe(Probe):
         squares = np.vecdot(kept, kept)[:, None] + 2 * kept @ added.T + np.vecdot(added, added)
         squares = self._rest @ self._rest + 2 * along(self._rest) + shares**2 * squares
         dots = self._rest @ self._query + along(self._query)
-        return self._margins_given(dots, squares) < CLOSE_CALL
+        return (self._margins_given(dots, squares) < CLOSE_CALL)[:, places]
 
     def suspects(self, removals: Ints, size: int, limit: int) -> Ints | None:
         """Rule subsets out by a bound that is a sum over their members.

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints
@@ -82,6 +83,15 @@ class State:
         """What a user hears from each item, over all layers; then zeros, for NONE."""
         layers = [layer for layer in self.forward.items.layers[:-1] if layer is not None]
         return np.vstack([_host(torch.stack(layers).sum(0)), np.zeros((1, self.settings.dim))])
+
+    @cached_property
+    def links_in(self) -> csr_array:
+        return self.links.T.tocsr()
+
+    @cached_property
+    def link_extremes(self) -> tuple[Floats, Floats]:
+        """The largest and the smallest link into each item, zero included."""
+        return self.links_in.max(axis=1).toarray(), self.links_in.min(axis=1).toarray()
 
     def stacked(self, users: Tensor | None, items: Tensor | None) -> Floats:
         """Users, then items, then one node of zeros that pads batches."""
