@@ -14,7 +14,7 @@ import kgcausal as kc
 from kgcausal.explain.quality import is_listed
 
 USERS = 1000
-VERIFIED = 150  # of each kind on each data set
+VERIFIED = 60  # of each kind on each data set
 
 
 def holds(model, why):
@@ -89,7 +89,7 @@ def true_causes():
         world = kc.datasets.simulate_films(seed=seed)
         results = kc.Explainer(kc.LightGCN().fit(world.graph)).explain_all(kind="attribute")
         named = [(why.user, edit) for why in results for edit in why.edits]
-        true = np.mean([edit.relation in world.causes for _, edit in named])
+        true = np.mean([(edit.relation, edit.value) in world.causes for _, edit in named])
         own = np.mean([(edit.relation, edit.value) in world.likes[user] for user, edit in named])
         rows.append({"seed": seed, "not a decoy": f"{true:.1%}", "that user's own": f"{own:.1%}"})
     show("Attributes named in simulated worlds, where half of all attributes are decoys", rows)

@@ -9,7 +9,7 @@ from common import REFERENCE, fitted, show, some_users
 
 import kgcausal as kc
 
-CASES = 40
+CASES = 30
 
 
 def retrained(model, why):

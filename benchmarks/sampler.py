@@ -8,9 +8,9 @@ import kgcausal as kc
 from kgcausal.whatif import evaluator
 from kgcausal.whatif.effects import Effects
 
-BUDGETS = (1, 2, 4, 8, 16, 32)
+BUDGETS = (1, 2, 8, 32)
 SEARCHES = ("policy", "greedy", "random")
-USERS = 200
+USERS = 150
 
 
 def flips(name):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kgcausal.explain import Explanation as Explanation
     from kgcausal.fairness import Audit as Audit
     from kgcausal.fairness import audit as audit
+    from kgcausal.fairness import fix as fix
     from kgcausal.graph import Edit as Edit
     from kgcausal.graph import KnowledgeGraph as KnowledgeGraph
     from kgcausal.io import load as load
@@ -32,6 +33,7 @@ _HOMES = {
     "LightGCN": "models",
     "Recommender": "models",
     "audit": "fairness",
+    "fix": "fairness",
     "load": "io",
     "load_model": "store",
 }

@@ -49,3 +49,12 @@ def run(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """A fitted model for each kind of planted unfairness."""
+    return {
+        truth: kc.LightGCN(device="cpu").fit(kc.datasets.simulate_films(planted=truth).graph)
+        for truth in ("exposure", "quality", "fame")
+    }

@@ -30,7 +30,7 @@ def test_the_result_has_the_contracts_keys(explainer, model):
 def test_the_attributes_named_are_true_causes(explainer, world):
     edits = [edit for why in explainer.explain_all(USERS, kind="attribute") for edit in why.edits]
     assert len(edits) > 250
-    assert np.mean([edit.relation in world.causes for edit in edits]) >= 0.9
+    assert np.mean([(edit.relation, edit.value) in world.causes for edit in edits]) >= 0.9
 
 
 @pytest.mark.parametrize("kind", ["attribute", "history", "swap"])

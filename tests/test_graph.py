@@ -174,7 +174,7 @@ def test_the_placebo_test_tells_real_attributes_from_misplaced_ones(world, graph
 @pytest.mark.parametrize("one_relation", [False, True])
 def test_decoys_are_found_idle(world, one_relation):
     attributes = world.tables["attributes"]
-    decoys = set(attributes.value[~attributes.relation.isin(world.causes)])
+    decoys = set(attributes.value) - {value for _, value in world.causes}
     attributes = attributes.assign(relation="tag") if one_relation else attributes
     graph = from_tables(world.tables["interactions"], attributes=attributes)
     idle = {graph.attributes[a][1] for a in np.flatnonzero(idle_attributes(graph))}

@@ -47,7 +47,7 @@ def test_the_default_form_is_the_documented_formula():
 
 def test_links_solve_each_items_ridge_regression():
     rows = (np.random.default_rng(0).random((40, 9)) < 0.4).astype(np.float32)
-    links = LinkFitter(csr_array(rows), torch.device("cpu")).fit(3.0).toarray()
+    links = LinkFitter(csr_array(rows), np.ones(40), torch.device("cpu")).fit(3.0).toarray()
     others = np.delete(rows, 4, axis=1)
     expected = np.linalg.solve(others.T @ others + 3 * np.eye(8), others.T @ rows[:, 4])
     np.testing.assert_allclose(links[:, 4], np.insert(expected, 4, 0), atol=1e-5)
@@ -59,7 +59,9 @@ def test_the_hand_written_gradient_is_right():
     inputs = [torch.randn(s, generator=generator).double().requires_grad_() for s in shapes]
     shown = csr_array(np.array([[1, 0, 0, 0, 0], [0, 1, 1, 0, 0], [1, 1, 1, 1, 1]]))
     hidden = csr_array(np.array([[0, 1, 0, 1, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 0]]))
-    assert torch.autograd.gradcheck(lambda *x: _SoftmaxLoss.apply(*x, shown, hidden), inputs)
+    assert torch.autograd.gradcheck(
+        lambda *x: _SoftmaxLoss.apply(*x, shown, hidden, np.arange(1, 4)), inputs
+    )
 
 
 @pytest.mark.parametrize("layers", [1, 3])

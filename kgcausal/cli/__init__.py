@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 for _command in (
     *(demo.demo, train.inspect, train.train, recommend.evaluate, recommend.recommend),
-    *(explain.explain, audit.audit),
+    *(explain.explain, audit.audit, audit.fix),
 ):
     app.command()(_command)
 

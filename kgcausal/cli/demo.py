@@ -1,6 +1,5 @@
 """kgcausal demo"""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from kgcausal.cli.shared import say
 from kgcausal.errors import KgcausalError
 
 _MARK = ".kgcausal-demo"  # a folder with this file in it is the demo's to overwrite
-_OUTPUTS = ("data", "films.kgc", "explanations.jsonl", "audit.json")
+_OUTPUTS = ("data", "films.kgc", "explanations.jsonl", "audit.json", "audit.html")
 _USERS_WRITTEN = 50
 
 
@@ -21,7 +20,6 @@ def demo(
 ) -> None:
     """Simulate a world of films, then train, explain and audit on it. Nothing is downloaded."""
     import kgcausal as kc
-    from kgcausal.io.atomic import atomic_write
     from kgcausal.report.explanation_text import explanation_text
     from kgcausal.report.export import write_explanations
 
@@ -30,7 +28,7 @@ def demo(
             raise KgcausalError(f"{out / name} exists and is not the demo's: choose another --out")
     (out / "data").mkdir(parents=True, exist_ok=True)
     (out / _MARK).touch()
-    world = kc.datasets.simulate_films()
+    world = kc.datasets.simulate_films(planted="exposure")
     graph = world.graph
     tables = {name: table for name, table in world.tables.items() if name != "interactions"}
     tables |= {
@@ -46,9 +44,9 @@ def demo(
     users = [str(number) for number in range(1, _USERS_WRITTEN + 1)]
     explanations = list(explainer.explain_all(users))
     write_explanations(explanations, out / "explanations.jsonl")
-    report = kc.audit(model, user_groups=["viewer", "gender"], item_groups=["popularity"])
-    with atomic_write(out / "audit.json") as stream:
-        stream.write(json.dumps(report.to_dict(), indent=1).encode())
+    report = kc.audit(model, user_groups=["viewer"], item_groups=["provider"])
+    report.save(out / "audit.json")
+    report.save(out / "audit.html")
 
     user, item = explanations[0].user, explanations[0].item
     likes = ", ".join(f"{relation} {value}" for relation, value in sorted(world.likes[user]))
@@ -59,9 +57,10 @@ def demo(
     named = [
         edit.to_dict() for why in explanations if why.kind == "attribute" for edit in why.edits
     ]
-    true = sum(edit["relation"] in world.causes for edit in named)
+    true = sum((edit["relation"], edit["value"]) in world.causes for edit in named)
     print(
         f"Over {len(users)} users, {true} of the {len(named)} attributes named are true causes.\n"
     )
+    print('Everyone likes the badge "Festival", which mostly Major films have. The audit:\n')
     print(report)
     print(f"\nAll of it is in {out}. Next: kgcausal explain {out / 'films.kgc'} --user 2")

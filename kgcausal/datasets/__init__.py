@@ -1,5 +1,5 @@
 """Simulated worlds whose causes are known."""
 
-from kgcausal.datasets.films import World, simulate_films
+from kgcausal.datasets.films import PLANTED, World, simulate_films
 
-__all__ = ["World", "simulate_films"]
+__all__ = ["PLANTED", "World", "simulate_films"]

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from kgcausal.arrays import Floats, Ints, slices
-from kgcausal.errors import check_count
+from kgcausal.errors import check_choice, check_count
 from kgcausal.graph import KnowledgeGraph
 
 _CAUSES = {
@@ -37,6 +38,10 @@ _NOUNS = (
     "River Crown Garden Letter Mirror Voyage Promise Shadow Bridge Winter Island Signal Orchard "
     "Compass Window Storm Harvest Tower Parade Echo Anchor Feather Staircase Clock Valley"
 )
+_BADGES = "Subtitled Restored Widescreen Dubbed Uncut Monochrome Silent Anthology"
+PLANTED = ("badge", "Festival")
+Planted = Literal["exposure", "quality", "fame", "nothing"]
+
 _TASTE = 2.2  # the log-odds that one liked attribute adds
 _FAME = 0.8  # the spread of the log-odds that no attribute accounts for
 
@@ -44,7 +49,7 @@ _FAME = 0.8  # the spread of the log-odds that no attribute accounts for
 @dataclass(frozen=True)
 class World:
     tables: dict[str, pd.DataFrame]
-    causes: frozenset[str]  # the relations that drive choices; the others are decoys
+    causes: frozenset[tuple[str, str]]  # the attributes that drive choices; the others are decoys
     likes: dict[str, frozenset[tuple[str, str]]]  # the attributes that each user seeks out
     seed: int
 
@@ -54,12 +59,20 @@ class World:
         return KnowledgeGraph.from_tables(**self.tables).split_random(seed=self.seed)
 
 
-def simulate_films(users: int = 800, items: int = 500, seed: int = 0) -> World:
+def simulate_films(
+    users: int = 800, items: int = 500, seed: int = 0, planted: Planted | None = None
+) -> World:
     """Each user likes one genre, one setting and one theme, and picks films that have them.
 
     Poster colour, release month and distributor are decoys: they affect nobody. Occasional
     viewers have shorter histories than regular ones, so they are served worse. Gender has no
     effect.
+
+    `planted` adds the relation `provider`, the attribute PLANTED and decoy badges, and one of:
+    - "exposure": everyone likes PLANTED, and mostly Major films have it;
+    - "quality": only men seek PLANTED out, which makes their choices easier to predict;
+    - "fame": Major films are more popular, for no reason that an attribute shows;
+    - "nothing": none of these has any effect.
     """
     check_count("users", users)
     check_count("items", items, minimum=20)
@@ -73,9 +86,28 @@ def simulate_films(users: int = 800, items: int = 500, seed: int = 0) -> World:
     regular = rng.random(users) < 0.6
     sizes = np.minimum(8 + rng.poisson(np.where(regular, 40, 8)), items // 2)
 
+    genders = rng.choice(["F", "M"], users)
+    extras, has_it, keenness = [], np.zeros(items, dtype=bool), np.zeros(users)
+    if planted is not None:
+        check_choice("planted", planted, get_args(Planted))
+        major = rng.random(items) < 0.4
+        has_it = rng.random(items) < (np.where(major, 0.5, 0.03) if planted == "exposure" else 0.08)
+        fame += major * (planted == "fame")
+        keenness += {"exposure": 2.0, "quality": 4.0 * (genders == "M")}.get(planted, 0.0)
+        holders = {
+            PLANTED: has_it,
+            ("provider", "Major"): major,
+            ("provider", "Independent"): ~major,
+        }
+        holders |= {("badge", name): rng.random(items) < 0.15 for name in _BADGES.split()}
+        extras = [
+            pd.DataFrame({"item": np.flatnonzero(held) + 1, "relation": relation, "value": value})
+            for (relation, value), held in holders.items()
+        ]
+
     def appeal(chunk: slice) -> Floats:
         matches = sum(liked[name][chunk, None] == of_items[name] for name in _CAUSES)
-        return fame + _TASTE * np.asarray(matches)
+        return fame + _TASTE * np.asarray(matches) + keenness[chunk, None] * has_it
 
     viewers, films = _choices(appeal, sizes, items, rng)
     ids = np.arange(1, max(users, items) + 1)
@@ -87,12 +119,12 @@ def simulate_films(users: int = 800, items: int = 500, seed: int = 0) -> World:
     ]
     tables = {
         "interactions": pd.DataFrame({"user": ids[viewers], "item": ids[films]}),
-        "attributes": pd.concat(attributes, ignore_index=True),
+        "attributes": pd.concat(attributes + extras, ignore_index=True),
         "items": pd.DataFrame({"item": ids[:items], "title": _titles(items, rng)}),
         "users": pd.DataFrame(
             {
                 "user": ids[:users],
-                "gender": rng.choice(["F", "M"], users),
+                "gender": genders,
                 "viewer": np.where(regular, "regular", "occasional"),
             }
         ),
@@ -101,7 +133,8 @@ def simulate_films(users: int = 800, items: int = 500, seed: int = 0) -> World:
         str(ids[user]): frozenset((name, values[name][liked[name][user]]) for name in _CAUSES)
         for user in range(users)
     }
-    return World(tables, frozenset(_CAUSES), likes, seed)
+    causes = {(name, value) for name in _CAUSES for value in values[name]}
+    return World(tables, frozenset(causes | ({PLANTED} if keenness.any() else set())), likes, seed)
 
 
 def _choices(

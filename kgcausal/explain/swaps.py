@@ -105,7 +105,7 @@ class SwapSpace(Space):
         return hops
 
     def _offers(self, hops: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-        """The values that these second hops have and this item lacks, in cells by item and relation.
+        """The values that these items have and ours lacks, in cells by item and relation.
 
         In a cell, the value that the user should like least comes first.
         Returns the values, each second hop's first cell, each attribute's offset from that cell,

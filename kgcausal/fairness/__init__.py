@@ -1,6 +1,7 @@
-"""Audits of who is served well and which items are shown."""
+"""Audits that find a gap, name its causes, and offer a fix."""
 
 from kgcausal.fairness.auditor import audit
+from kgcausal.fairness.fixes import Fix, fix
 from kgcausal.fairness.result import Audit
 
-__all__ = ["Audit", "audit"]
+__all__ = ["Audit", "Fix", "audit", "fix"]

@@ -1,73 +1,151 @@
-"""The way in: from a model's lists to an Audit."""
+"""The way in: from a model, or from any recommender's lists, to an Audit."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.errors import KgcausalError
-from kgcausal.fairness.groups import POPULARITY, ItemGroups, UserGroups
+from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes
+from kgcausal.errors import KgcausalError, check_count
+from kgcausal.fairness.causes import (
+    CauseOptions,
+    find_causes,
+    no_causes,
+    quality_gaps,
+    reads_attributes,
+)
+from kgcausal.fairness.disparities import ExposureDisparity
+from kgcausal.fairness.findings import findings
+from kgcausal.fairness.item_groups import POPULARITY, ItemGroups, Target
+from kgcausal.fairness.item_side import exposure_by_group
+from kgcausal.fairness.outside_lists import lists_from
+from kgcausal.fairness.probes import leakage
 from kgcausal.fairness.result import Audit
+from kgcausal.fairness.switches import switch_effects
+from kgcausal.fairness.user_groups import SMALL, Grouping, UserGroups
+from kgcausal.fairness.user_side import quality_by_group
+from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.ids import as_list
-from kgcausal.metrics import exposure
-from kgcausal.metrics.gaps import gap_between
-from kgcausal.metrics.ranking import position_weights
+from kgcausal.metrics.exposure import coverage, exposure, gini
 from kgcausal.models import Recommender
 from kgcausal.models.holdout import Holdout
+from kgcausal.models.ranking import EMPTY
+
+_NO_MODEL = "it needs the model, not only its lists"
+_NO_GAP = "no gap is shown, so no causes were sought"
 
 
 def audit(
-    model: Recommender,
-    user_groups: str | Iterable[str] = (),
-    item_groups: str | Iterable[str] = (POPULARITY,),
+    model: Recommender | pd.DataFrame,
+    user_groups: str | Iterable[Grouping] | None = (),
+    item_groups: str | Iterable[str] | None = (POPULARITY,),
     k: int = 10,
+    *,
+    graph: KnowledgeGraph | None = None,
+    targets: Mapping[str, Target] | None = None,
+    causes: bool = True,
+    **options: Any,
 ) -> Audit:
-    """Compare quality among groups of users, and slots among groups of items."""
-    graph = model.graph
-    of_users = {name: UserGroups.by(graph, name) for name in as_list(user_groups)}
-    of_items = {name: ItemGroups.by(graph, name) for name in as_list(item_groups)}
-    everyone = graph.users.select(None)
-    lists = model.lists(everyone, k).items
-    slots = exposure.exposure(lists, len(graph.items))
+    """Compare quality among groups of users and exposure among groups of items, and seek causes.
+
+    In place of a model, give lists with the columns user, item and rank, and their `graph`.
+    The options are fraction, max_causes, search and seed. docs/audits.md describes them all.
+    """
+    check_count("k", k)
+    chosen = CauseOptions.checked(options)
+    if isinstance(model, Recommender) and graph is None:
+        graph = model.graph
+    elif not isinstance(model, pd.DataFrame) or graph is None:
+        raise KgcausalError("audit takes a fitted model, or a table of lists and graph=...")
+    groupings = [user_groups] if isinstance(user_groups, str) else user_groups or ()
+    of_users = [UserGroups.by(graph, grouping) for grouping in groupings]
+    targets, names = targets or {}, as_list(item_groups or ())
+    for name in targets.keys() - set(names):
+        raise KgcausalError(f"there is a target for {name!r}, which is not among the item groups")
+    of_items = [ItemGroups.by(graph, name, targets.get(name, "catalogue")) for name in names]
+
+    everyone, test = graph.users.select(None), Holdout.test(graph)
+    if isinstance(model, Recommender):
+        lists, notes = model.lists(everyone, k).items, [f"Fixed: {fix}." for fix in model.fixes]
+    else:
+        lists, notes = lists_from(model, graph, k)
+    slots = exposure(lists, len(graph.items))
     if not slots.any():
         raise KgcausalError("there is nothing to audit: every list is empty")
-    ndcg = Holdout.test(graph).quality(everyone, lists, k)["ndcg"]
-    return Audit(
-        {
-            "k": int(k),
-            "gini": exposure.gini(slots),
-            "coverage": exposure.coverage(slots),
-            "users": {name: _users(groups, ndcg) for name, groups in of_users.items()},
-            "items": {name: _items(groups, lists) for name, groups in of_items.items()},
-        }
-    )
+    served = model if isinstance(model, Recommender) else None
+    sides = _Sides(served, graph, lists, test.quality(everyone, lists, k), k, causes, chosen)
+    means = test.means(lists, k)
+    figures = {
+        "k": int(k),
+        "counts": {
+            "users": len(graph.users),
+            "items": len(graph.items),
+            "tested_users": len(test.users),
+            "users_without_a_list": int((lists == EMPTY).all(axis=1).sum()),
+            "users_only_in_test": test.unknown_users,
+        },
+        **means,
+        **({"reason": "there are no test rows"} if means["ndcg"] is None else {}),
+        "gini": gini(slots),
+        "coverage": coverage(slots),
+        "average_popularity": float(slots @ column_sizes(graph.train.matrix) / slots.sum()),
+        "users": {groups.name: sides.users(groups) for groups in of_users},
+        "items": {groups.name: sides.items(groups) for groups in of_items},
+        "notes": notes,
+    }
+    return Audit({"findings": findings(figures), **figures})
 
 
-def _users(groups: UserGroups, ndcg: Floats) -> dict[str, Any]:
-    tested = ~np.isnan(ndcg)
-    rows: dict[str, dict[str, Any]] = {}
-    for group, label in enumerate(groups.labels):
-        values = ndcg[(groups.of_user == group) & tested]
-        rows[label] = {"n": int((groups.of_user == group).sum()), "tested": len(values)}
-        untested = {"ndcg": None, "reason": "no user of this group has test rows"}
-        rows[label] |= {"ndcg": float(values.mean())} if len(values) else untested
-    present, codes = np.unique(groups.of_user[tested], return_inverse=True)
-    if len(present) < 2:
-        reason = "fewer than two groups have test rows"
-        return {"groups": rows, "gap": {"ndcg": None, "interval": None, "reason": reason}}
-    gap = gap_between(ndcg[tested], codes, np.random.default_rng(0))
-    return {"groups": rows, "gap": {"ndcg": gap.size, "interval": list(gap.interval)}}
+@dataclass(frozen=True)
+class _Sides:
+    model: Recommender | None
+    graph: KnowledgeGraph
+    lists: Ints
+    quality: dict[str, Floats]
+    k: int
+    seek_causes: bool
+    options: CauseOptions
 
+    def _no_search(self, gap_shown: bool, before: float | None) -> dict[str, Any] | None:
+        if not self.seek_causes:
+            return {}
+        if self.model is None:
+            return no_causes("unsupported", _NO_MODEL, before)
+        if not reads_attributes(self.model):
+            return no_causes("unsupported", "the model reads no attributes", before)
+        return None if gap_shown else no_causes("not_found", _NO_GAP, before)
 
-def _items(groups: ItemGroups, lists: Ints) -> dict[str, Any]:
-    count = groups.membership.shape[0]
-    shares = groups.shares(exposure.exposure(lists, count))
-    weighted = groups.shares(exposure.exposure(lists, count, position_weights(lists.shape[1])))
-    columns = zip(
-        groups.labels, groups.sizes.tolist(), shares.tolist(), weighted.tolist(), strict=True
-    )
-    rows = {label: {"n": n, "share": share, "exposure": seen} for label, n, share, seen in columns}
-    return {"groups": rows}
+    def users(self, groups: UserGroups) -> dict[str, Any]:
+        model, seed = self.model, self.options.seed
+        figures = quality_by_group(groups, self.quality, row_sizes(self.graph.train.matrix), seed)
+        gap = figures["gap"]
+        causes = self._no_search(gap.get("significant", False), gap["ndcg"])
+        if causes is None and model is not None:
+            if gaps := quality_gaps(model, groups, self.k, seed):
+                causes = find_causes(model, gaps[0], gaps[1], self.k, self.options)
+            else:
+                reason = f"fewer than two groups have {SMALL} users with held-out rows"
+                causes = no_causes("not_found", reason, gap["ndcg"])
+        if model is None:
+            switched = {
+                "reads": None,
+                "lists_changed": None,
+                "items_changed": None,
+                "reason": _NO_MODEL,
+            }
+        else:
+            switched = switch_effects(model, groups, self.lists, seed)
+        probes = leakage(None if model is None else model.user_vectors(), groups, seed)
+        return figures | {"causes": causes, "counterfactual": switched, "probes": probes}
+
+    def items(self, groups: ItemGroups) -> dict[str, Any]:
+        figures = exposure_by_group(groups, self.graph, self.lists, self.options.seed)
+        shown = figures["disparity"] > 0 and (figures["p_value"] or 0) <= 0.05
+        causes = self._no_search(shown, figures["disparity"])
+        if causes is None and self.model is not None:
+            disparity = ExposureDisparity(groups, self.graph)
+            causes = find_causes(self.model, disparity, disparity, self.k, self.options)
+        return figures | {"causes": causes}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 
@@ -15,6 +17,46 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         return copy.deepcopy(self.figures)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a .json file, or a .html report that needs no other file."""
+        from kgcausal.report.pages import write_report
+
+        write_report("audit", self.figures, Path(path))
+
+    def breaches(
+        self,
+        *,
+        max_gap: float | None = None,
+        max_disparity: float | None = None,
+        max_gini: float | None = None,
+        min_coverage: float | None = None,
+    ) -> list[str]:
+        """The limits that the figures break. One that cannot be checked counts as broken."""
+        figures = self.figures
+        gaps = {
+            f"the gap by {name}": side["gap"]["ndcg"] for name, side in figures["users"].items()
+        }
+        disparities = {
+            f"the disparity by {name}": side["disparity"] for name, side in figures["items"].items()
+        }
+        checks = (
+            (max_gap, "over", gaps or {"the gap (no user group was audited)": None}),
+            (
+                max_disparity,
+                "over",
+                disparities or {"the disparity (no item group was audited)": None},
+            ),
+            (max_gini, "over", {"the Gini": figures["gini"]}),
+            (min_coverage, "under", {"the coverage": figures["coverage"]}),
+        )
+        return [
+            f"{name} is undefined" if value is None else f"{name} is {value:.4f}, {side} {limit:g}"
+            for limit, side, values in checks
+            if limit is not None
+            for name, value in values.items()
+            if value is None or not (value <= limit if side == "over" else value >= limit)
+        ]
 
     def __repr__(self) -> str:
         from kgcausal.report.audit_text import audit_text

@@ -22,6 +22,7 @@ _SHUFFLES = 30
 _RANK = 32
 _STRATUM = 25  # items trade places only within runs of this many, by popularity
 _ERRORS = 2.5  # standard errors, in judging single relations and attributes
+_POPULARITY_ERRORS = 3.5
 
 
 def attribute_signal(graph: KnowledgeGraph) -> dict[str, Any]:
@@ -53,7 +54,16 @@ def idle_attributes(graph: KnowledgeGraph) -> Bools:
     excess, errors = placebo.by(np.arange(len(placebo.attributes)))
     tested = placebo.attributes
     idle[tested] = (idle[tested] & (excess < MIN_Z * errors)) | shown_idle(excess, errors)
-    return idle
+    return idle & ~_goes_with_popularity(graph)
+
+
+def _goes_with_popularity(graph: KnowledgeGraph) -> Bools:
+    """What everyone likes tells no users apart, so the shuffles cannot see it."""
+    fame = np.log1p(column_sizes(graph.train.matrix))
+    holders = graph.item_attributes.reverse
+    sizes = row_sizes(holders)
+    errors = fame.std() * np.sqrt(sizes * (1 - sizes / len(fame)))
+    return np.abs(holders @ (fame - fame.mean())) > _POPULARITY_ERRORS * errors
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,11 @@ class Schema:
     ids: tuple[str, ...]  # required columns, with a value in every row
     labels: tuple[str, ...] = ()  # required columns whose cells may be empty
     optional: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # required columns that hold no ids
 
     @property
     def required(self) -> tuple[str, ...]:
-        return self.ids + self.labels
+        return self.ids + self.labels + self.needs
 
     def column_for(self, header: object) -> str:
         """The name that a header stands for: `User ID`, `userId` and `user_id` are all `user`."""
@@ -47,6 +48,7 @@ SCHEMAS = {
     "friends": Schema(("user", "friend")),
     "features": Schema(("item",)),
 }
+LISTS = Schema(("user", "item"), needs=("rank",))
 
 
 def source_of(table: pd.DataFrame) -> str:
@@ -76,6 +78,7 @@ def conform(table: pd.DataFrame, schema: Schema, name: str) -> pd.DataFrame:
     for column in schema.required:
         if column not in table:
             raise missing_column(source, column, schema, headers)
+    for column in schema.ids + schema.labels:
         table[column] = as_ids(table[column])
     for column in schema.ids:
         if table[column].isna().any():

@@ -8,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from kgcausal.errors import KgcausalError
+from kgcausal.graph.schema import LISTS, conform
 from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.tables import read_table
 
 # A spreadsheet would run such a cell as a formula. A plain negative number is left alone.
 _FORMULA = r"'*([=+@\t\r]|-(?![\d.]+$))"
@@ -22,6 +24,18 @@ def lists_csv(lists: pd.DataFrame, separator: str = ",") -> str:
         names = [f"'{name}" if re.match(_FORMULA, name) else name for name in ids.categories]
         safe[column] = ids.rename_categories(names)
     return lists.assign(**safe).to_csv(index=False, sep=separator, lineterminator="\n")
+
+
+def read_lists(path: Path, encoding: str = "utf-8") -> pd.DataFrame:
+    """A table with the columns user, item and rank, from any recommender."""
+    if not path.is_file():
+        raise KgcausalError(f"{path} does not exist")
+    table = conform(read_table(path, LISTS, encoding), LISTS, "lists")
+    for column in ("user", "item") if ".parquet" not in path.name.lower() else ():
+        names = table[column].cat.categories
+        plain = {name: name[1:] if re.match(f"'{_FORMULA}", name) else name for name in names}
+        table[column] = table[column].map(plain)
+    return table
 
 
 def check_lists_path(path: Path) -> None:

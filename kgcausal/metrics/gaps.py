@@ -16,6 +16,7 @@ LEVEL = 0.95
 _MOST_DRAWS, _FEWEST_DRAWS = 1999, 199
 _WORK = 20_000_000  # draws x users, which decides the number of draws between those two
 _PRIOR_USERS = 10  # a small group's variance leans on the pooled one, as if on this many users
+_PIECES = 4
 _Z = 1.959964
 
 
@@ -61,6 +62,19 @@ def gap_between(values: Floats, groups: Ints, rng: np.random.Generator) -> Gap:
         float((1 + np.sum(extremes >= statistics.max() / (1 + 1e-9))) / (draws + 1)),
         (int(better), int(worse)),
     )
+
+
+def adjusted_for(values: Floats, groups: Ints, covariate: Floats) -> Floats:
+    """The values as if all had the same covariate, by an additive, piecewise linear model."""
+    knots = np.unique(np.quantile(covariate, np.linspace(0, 1, _PIECES + 1)[:-1]))
+    basis = (covariate[:, None] - knots).clip(min=0)
+
+    def within_groups(column: Floats) -> Floats:
+        return column - (np.bincount(groups, column) / np.bincount(groups))[groups]
+
+    centred = np.apply_along_axis(within_groups, 0, basis)
+    slopes = np.linalg.lstsq(centred, within_groups(values), rcond=1e-8)[0]
+    return values - (basis - basis.mean(axis=0)) @ slopes
 
 
 def _moments(values: Floats, sizes: Ints) -> tuple[Floats, Floats]:

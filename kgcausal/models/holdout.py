@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints, row_sizes
+from kgcausal.arrays import Bools, Floats, Ints, row_sizes
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.ranking import ndcg, recall
 from kgcausal.models.ranking import EMPTY
@@ -41,16 +41,26 @@ class Holdout:
         """The users who can be judged."""
         return np.flatnonzero(self.relevant)
 
-    def quality(self, users: Ints, lists: Ints, k: int) -> dict[str, Floats]:
-        """NDCG@k and Recall@k for each of these users' lists."""
-        # The ideal list may be longer than the catalogue, as unknown items are relevant too.
-        width = max(min(k, int(self.relevant.max(initial=1))), lists.shape[1])
-        hits = np.zeros((len(users), width), dtype=bool)
+    def hits(self, users: Ints, lists: Ints) -> Bools:
+        hits = np.zeros(lists.shape, dtype=bool)
         rows, ranks = np.nonzero(lists != EMPTY)
         if len(rows):
             hits[rows, ranks] = self.rows[users[rows], lists[rows, ranks]] > 0
-        relevant = self.relevant[users]
+        return hits
+
+    def quality(self, users: Ints, lists: Ints, k: int) -> dict[str, Floats]:
+        """NDCG@k and Recall@k for each of these users' lists."""
+        # The ideal list may be longer than the real ones, which can run out of items.
+        short = max(min(k, int(self.relevant.max(initial=1))) - lists.shape[1], 0)
+        hits, relevant = np.pad(self.hits(users, lists), ((0, 0), (0, short))), self.relevant[users]
         return {"ndcg": ndcg(hits, relevant), "recall": recall(hits, relevant)}
+
+    def means(self, lists: Ints, k: int) -> dict[str, float | None]:
+        """From a list for each user of the graph. Users who are not in it score zero."""
+        users = self.users
+        count = len(users) + self.unknown_users
+        quality = self.quality(users, lists[users], k)
+        return {name: float(v.sum() / count) if count else None for name, v in quality.items()}
 
 
 def _without(rows: csr_array, others: csr_array) -> csr_array:

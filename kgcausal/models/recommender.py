@@ -40,6 +40,7 @@ class Recommender(ABC):
         self.weights: Tensors = {}
         self.tuned: dict[str, float] = {}  # what training chose on validation
         self.parts: dict[str, Tensors] = {}  # saved beside the weights, such as the path sampler
+        self.fixes: tuple[str, ...] = ()  # what `kgcausal.fix` has done to it, in words
         self._graph: KnowledgeGraph | None = None
         self._cache: dict[object, Any] = {}
 
@@ -49,7 +50,9 @@ class Recommender(ABC):
         """The types of edge that the scores depend on."""
 
     @abstractmethod
-    def _train(self, graph: KnowledgeGraph) -> tuple[Tensors, dict[str, float]]:
+    def _train(
+        self, graph: KnowledgeGraph, user_weights: Floats
+    ) -> tuple[Tensors, dict[str, float]]:
         """The weights, and what was tuned. The graph comes without its test rows."""
 
     @abstractmethod
@@ -59,6 +62,15 @@ class Recommender(ABC):
     def score_history(self, items: Ints) -> Tensor:
         """Scores for a user who is not in the graph, as a tensor of one row."""
         raise KgcausalError(f"{self.name} cannot recommend for a new user")
+
+    @property
+    def user_columns(self) -> tuple[str, ...]:
+        """The columns of the users table that the model reads."""
+        return ()
+
+    def user_vectors(self) -> Floats | None:
+        """What the model knows each user as, by position, if it has such vectors."""
+        return None
 
     @property
     def _pairs_at_once(self) -> int:
@@ -74,15 +86,23 @@ class Recommender(ABC):
             raise KgcausalError("the model is not fitted: call fit(graph) first")
         return self._graph
 
-    def fit(self, graph: KnowledgeGraph) -> Self:
-        """Train from scratch. Without valid rows, a tenth is held out to tune on, then put back."""
+    def fit(self, graph: KnowledgeGraph, user_weights: Floats | None = None) -> Self:
+        """Train from scratch. Without valid rows, a tenth is held out to tune on, then put back.
+
+        `user_weights` has a positive number for each of `graph.users`: how much that user counts.
+        """
         if not isinstance(graph, KnowledgeGraph):
             raise DataError(
                 f"fit takes a KnowledgeGraph, not a {type(graph).__name__}: "
                 "use kgcausal.load or KnowledgeGraph.from_tables"
             )
-        self.weights, self.tuned = self._train(graph.without_test())
-        self._graph, self._cache, self.parts = graph, {}, {}
+        counts = (
+            np.ones(len(graph.users)) if user_weights is None else np.asarray(user_weights, float)
+        )
+        if counts.shape != (len(graph.users),) or not (np.isfinite(counts) & (counts > 0)).all():
+            raise KgcausalError(f"user_weights must be {len(graph.users):,} positive numbers")
+        self.weights, self.tuned = self._train(graph.without_test(), counts / counts.mean())
+        self._graph, self._cache, self.parts, self.fixes = graph, {}, {}, ()
         return self
 
     def cached(self, build: Callable[[Self], Built]) -> Built:
@@ -95,6 +115,11 @@ class Recommender(ABC):
         """A copy with the same weights that serves from another graph with the same ids."""
         model = copy.copy(self)
         model._graph, model._cache, model.parts = graph, {}, dict(self.parts)
+        return model
+
+    def with_weights(self, weights: Tensors) -> Self:
+        model = self.with_graph(self.graph)
+        model.weights = weights
         return model
 
     def what_if(self, edits: Edits) -> Self:
@@ -112,9 +137,11 @@ class Recommender(ABC):
         A list leaves out the user's train and valid items, so it may be shorter than k.
         """
         positions = self.graph.users.select(users)
-        lists = self.lists(positions, k)
+        return self.table_of(positions, self.lists(positions, k))
+
+    def table_of(self, users: Ints, lists: Lists) -> pd.DataFrame:
         table = self._table(lists)
-        owners = np.repeat(positions, (lists.items != EMPTY).sum(axis=1))
+        owners = np.repeat(users, (lists.items != EMPTY).sum(axis=1))
         table.insert(0, "user", self.graph.users.index[owners])
         return table
 
@@ -164,15 +191,13 @@ class Recommender(ABC):
         check_count("k", k)
         check_choice("split", split, ("test", "valid"))
         holdout = Holdout.test(self.graph) if split == "test" else Holdout.valid(self.graph)
-        users = holdout.users
-        if not (count := len(users) + holdout.unknown_users):
+        if not (count := len(holdout.users) + holdout.unknown_users):
             raise DataError(
                 f"the model's data has no {split} rows to evaluate on: add a {split} table, "
                 "or split before training (train --split random, or graph.split_random())"
             )
-        lists = rank_users(self.score_users, holdout.seen, users, k)
-        quality = holdout.quality(users, lists.items, k)
-        means = {name: float(values.sum() / count) for name, values in quality.items()}
+        everyone = self.graph.users.select(None)
+        means = holdout.means(rank_users(self.score_users, holdout.seen, everyone, k).items, k)
         return {"k": int(k), **means, "users": count, "unknown_users": holdout.unknown_users}
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -8,32 +8,34 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 
-from kgcausal.arrays import row_sizes
+from kgcausal.arrays import column_sizes, row_sizes
 
 
 class SparseOperator:
     """torch's own backward pass for sparse products is slow, so this keeps the transpose."""
 
-    def __init__(self, matrix: csr_array, like: Tensor) -> None:
+    def __init__(self, matrix: csr_array | csc_array, like: Tensor) -> None:
         """Products get the type and device of `like`."""
         self.matrix = matrix
         self._like = like.new_empty(0)
 
     @cached_property
     def transposed(self) -> SparseOperator:
-        return SparseOperator(self.matrix.T.tocsr(), self._like)
+        return SparseOperator(self.matrix.T, self._like)
 
     @cached_property
     def degrees(self) -> Tensor:
         """The number of entries in each row, as a column."""
-        return torch.from_numpy(row_sizes(self.matrix)).to(self._like)[:, None]
+        matrix = self.matrix
+        sizes = row_sizes(matrix) if matrix.format == "csr" else column_sizes(matrix.T)
+        return torch.from_numpy(sizes).to(self._like)[:, None]
 
     @cached_property
     def _tensor(self) -> Tensor:
-        matrix = self.matrix
+        matrix = self.matrix.tocsr()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
             return torch.sparse_csr_tensor(

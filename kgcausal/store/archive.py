@@ -41,6 +41,7 @@ def _members(model: Recommender) -> Iterator[tuple[str, bytes]]:
         "model": model.name,
         "settings": model.settings.model_dump(mode="json"),
         "tuned": model.tuned,
+        "fixes": model.fixes,
         "parts": sorted(model.parts),
     }
     yield "manifest.json", json.dumps(manifest, indent=1).encode()
@@ -102,6 +103,7 @@ def _read(archive: zipfile.ZipFile, device: str, path: str) -> Recommender:
         raise ModelFileError(f"{path} holds a {name!r} model, which needs a newer kgcausal")
     model = MODELS[name](device=device, **manifest["settings"])
     model.weights, model.tuned = load(archive.read("weights.safetensors")), manifest["tuned"]
+    model.fixes = tuple(manifest["fixes"])
     for part in manifest["parts"]:
         model.parts[part] = load(archive.read(f"parts/{part}.safetensors"))
     return model.with_graph(read_graph(archive.read))

@@ -79,7 +79,7 @@ class Gradients(Effects):
 
     @cached_property
     def _item_slope(self) -> Floats:
-        return self._slope(self._vector, normalised(self._user, self._state.settings)) * self._share
+        return self._slope(self._vector, self._state.queries.unscaled(self._user)) * self._share
 
     def of(self, changes: Ints) -> Floats:
         # A fact is pooled with the other facts about its head before the item hears it.

@@ -7,7 +7,7 @@ import numpy as np
 from kgcausal.arrays import Floats, Ints, entries_of, slices
 from kgcausal.graph.changes import NEW, NONE, OLD
 from kgcausal.models import LightGCN
-from kgcausal.models.lightgcn.convolution import final_vectors, normalised
+from kgcausal.models.lightgcn.convolution import final_vectors
 from kgcausal.models.ranking import CELLS_AT_ONCE, rounded
 from kgcausal.whatif.probe import CLOSE_CALL, Probe
 from kgcausal.whatif.standing import Standing
@@ -31,7 +31,7 @@ class HistoryProbe(Probe):
         totals = self._total + np.einsum("cm,cmd->cd", signs, state.messages[named])
         heard = totals * (counts > 0) / counts.clip(min=1)
         vectors = final_vectors(np.zeros(()), heard, counts, state.settings)
-        return state.scale * normalised(vectors, state.settings) - state.query(self.standing.user)
+        return state.queries(vectors) - state.query(self.standing.user)
 
     def _scores_of(self, items: Ints, named: Ints, signs: Floats, moves: Floats) -> Floats:
         scores = moves @ self._state.item_keys[items].T

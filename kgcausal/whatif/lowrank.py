@@ -119,7 +119,7 @@ class LowRank:
         rows, columns = np.nonzero(nodes == user)
         vectors[rows] = touched[rows, columns]
 
-        queries = state.scale * normalised(vectors, state.settings)
+        queries = state.queries(vectors)
         scores = self._similarities(queries, spread, factors)
         items = nodes - self._item_nodes.start
         rows, columns = np.nonzero((items >= 0) & (items < len(state.items)))

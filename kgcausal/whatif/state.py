@@ -12,7 +12,6 @@ from torch import Tensor
 from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import Edges
 from kgcausal.models import LightGCN
-from kgcausal.models.lightgcn.convolution import normalised
 from kgcausal.models.lightgcn.inputs import pooled
 
 
@@ -52,6 +51,7 @@ class State:
         self.scale, self.bias, self.links = forward.scale, _host(forward.bias), forward.links
         self.users, self.items = _host(forward.users.final), _host(forward.items.final)
         self.item_keys = _host(forward.item_keys)
+        self.queries = forward.queries.on_host()
         self.query = lru_cache(maxsize=64)(self._query)
         self.item_parts = lru_cache(maxsize=4096)(self._item_parts)
         self.attributes = self.attributes_given(self.graph.facts)
@@ -69,8 +69,7 @@ class State:
         return AttributeTable(vectors, inputs.read, len(self.graph.attributes))
 
     def _query(self, user: int) -> Floats:
-        """The vector whose product with an item's key is their similarity."""
-        return self.scale * normalised(self.users[user], self.settings)
+        return self.queries(self.users[user])
 
     def _item_parts(self, item: int) -> tuple[Floats, Floats]:
         """The `sum` of an item's attributes, and what else its layers add up to."""

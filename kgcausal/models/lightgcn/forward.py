@@ -12,11 +12,12 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Ints
-from kgcausal.graph import KnowledgeGraph
+from kgcausal.arrays import Floats, Ints
+from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.convolution import convolve, final_vectors, normalised
 from kgcausal.models.lightgcn.inputs import Inputs
 from kgcausal.models.lightgcn.links import links_of
+from kgcausal.models.lightgcn.queries import Queries, filters_of
 from kgcausal.models.lightgcn.settings import LightGCNSettings
 from kgcausal.models.sparse import SparseOperator
 
@@ -32,18 +33,20 @@ class Forward:
             edges, self.inputs.users(weights), self.inputs.items(weights), settings
         )
         self.scale = 1 / float(weights["temperature"])
+        self.queries = Queries(settings, self.scale, filters_of(weights))
         self.bias = weights["item_bias"]
         self.links = links_of(weights, len(graph.items))
         self.item_keys = normalised(self.items.final, settings)
 
     def similarities(self, vectors: Tensor) -> Tensor:
-        return (self.scale * normalised(vectors, self.settings)) @ self.item_keys.T
+        return self.queries(vectors) @ self.item_keys.T
+
+    def offsets(self, histories: csr_array) -> Tensor:
+        """The rest of the scores: bias and links."""
+        return torch.from_numpy((histories @ self.links).toarray()).to(self.bias).add_(self.bias)
 
     def _scores(self, vectors: Tensor, histories: csr_array) -> Tensor:
-        scores = self.similarities(vectors).add_(self.bias)
-        if self.links.nnz:
-            scores += torch.from_numpy((histories @ self.links).toarray()).to(scores)
-        return scores
+        return self.offsets(histories).addmm_(self.queries(vectors), self.item_keys.T)
 
     def score_users(self, users: Ints) -> Tensor:
         return self._scores(self.users.final[users], self.graph.train.matrix[users])
@@ -60,9 +63,29 @@ class Forward:
         return self._scores(vector, history)
 
     def score_pairs(self, users: Ints, items: Ints) -> Tensor:
-        queries = self.scale * normalised(self.users.final[users], self.settings)
+        queries = self.queries(self.users.final[users])
         scores = (queries * self.item_keys[items]).sum(dim=1) + self.bias[items]
         distinct, rows = np.unique(users, return_inverse=True)
         linked = self.graph.train.matrix[distinct] @ self.links
         linked.sort_indices()
         return scores + torch.from_numpy(linked[rows, items]).to(scores)
+
+    def attribute_gradients(self, users: Ints, slopes: csr_array) -> dict[Layer, Floats]:
+        """The gradient of sum(slopes * these users' scores) for each attribute's presence."""
+        reads = {
+            Layer.ITEM_ATTRIBUTES: self.inputs.read,
+            Layer.USER_ATTRIBUTES: self.inputs.read_of_users,
+        }
+        with torch.enable_grad():
+            gates = {layer: self.bias.new_ones(len(read), 1) for layer, read in reads.items()}
+            named = {f"{layer.field}_gates": gate.requires_grad_() for layer, gate in gates.items()}
+            soft = Forward(self.graph, self.settings, {**self.weights, **named})
+            queries = soft.queries(soft.users.final[users])
+            (queries * (SparseOperator(slopes, self.bias) @ soft.item_keys)).sum().backward()
+        gradients: dict[Layer, Floats] = {
+            layer: np.zeros(len(self.graph.vocabulary(layer))) for layer in reads
+        }
+        for layer, gate in gates.items():
+            if gate.grad is not None:
+                gradients[layer][reads[layer]] = gate.grad[:, 0].cpu().numpy()
+        return gradients

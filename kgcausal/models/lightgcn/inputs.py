@@ -47,8 +47,8 @@ class Vocabulary:
         read = shared = (holders >= 2) & (not settings.plain)
         for _ in range(settings.hops - 1):
             read = read | ((facts @ read.astype(np.float64))[value_of] * holders > 0)
-        scales = shared * (holders / max(holders[shared].sum() / max(shared.sum(), 1), 1))
-        scales = scales**_FREQUENCY_POWER
+        typical = max(holders[shared].sum() / max(shared.sum(), 1), 1)
+        scales: Floats = np.where(shared, (holders / typical) ** _FREQUENCY_POWER, 0.0)
         if read.any():
             scales[idle_attributes(graph)] *= _IDLE_SCALE
         of_users = np.zeros(len(graph.user_vocabulary), dtype=bool)
@@ -86,9 +86,9 @@ class Inputs:
         return vectors
 
     def items(self, weights: Mapping[str, Tensor]) -> Tensor:
-        edges = self.item_attributes
-        total = edges @ self.attributes(weights["attributes"])
-        return weights["item_ids"] + pooled(total, edges.degrees)
+        vectors = self.attributes(weights["attributes"])
+        gates = weights.get("item_attributes_gates")
+        return weights["item_ids"] + _pool(self.item_attributes, vectors, gates)
 
     def users(self, weights: Mapping[str, Tensor]) -> Tensor | None:
         """None by default: a vector of the user's own would remember a deleted history."""
@@ -96,5 +96,12 @@ class Inputs:
             return weights["user_ids"]
         if not self._settings.user_attributes:
             return None
-        edges = self.user_attributes
-        return pooled(edges @ weights["user_attributes"], edges.degrees)
+        gates = weights.get("user_attributes_gates")
+        return _pool(self.user_attributes, weights["user_attributes"], gates)
+
+
+def _pool(edges: SparseOperator, vectors: Tensor, gates: Tensor | None) -> Tensor:
+    """Gates of one change nothing; they are there to take the gradient of deleting an attribute."""
+    if gates is None:
+        return pooled(edges @ vectors, edges.degrees)
+    return pooled(edges @ (gates * vectors), edges @ gates)

@@ -9,23 +9,24 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
-from kgcausal.arrays import column_sizes
+from kgcausal.arrays import Floats, column_sizes
 
 MAX_ITEMS = 6000  # the regression is dense in this many of the most popular items
 _LINKS_PER_ITEM = 100
 
 
 class LinkFitter:
-    def __init__(self, interactions: csr_array, device: torch.device) -> None:
+    def __init__(self, interactions: csr_array, user_weights: Floats, device: torch.device) -> None:
         counts = column_sizes(interactions)
         popular = np.argsort(-counts, kind="stable")[:MAX_ITEMS]
         self._items = np.sort(popular[counts[popular] >= 2])
         self._size = interactions.shape[1]
         rows = interactions[:, self._items]
-        self._gram = torch.from_numpy((rows.T @ rows).toarray()).to(device)
+        weighted = diags_array(user_weights.astype(np.float32)) @ rows
+        self._gram = torch.from_numpy((rows.T @ weighted).toarray()).to(device)
         # The best ridge grows with the root of the number of rows; validation refines it.
         self.first_ridge = float(np.sqrt(max(rows.nnz, 1)))
 

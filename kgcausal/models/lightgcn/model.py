@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kgcausal.arrays import Ints
+from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.forward import Forward
 from kgcausal.models.lightgcn.settings import LightGCNSettings
@@ -35,8 +35,10 @@ class LightGCN(Recommender):
         }
         return frozenset(layer for layer, read in reads.items() if read)
 
-    def _train(self, graph: KnowledgeGraph) -> tuple[Tensors, dict[str, float]]:
-        return fit_weights(graph, self.settings, self.device)
+    def _train(
+        self, graph: KnowledgeGraph, user_weights: Floats
+    ) -> tuple[Tensors, dict[str, float]]:
+        return fit_weights(graph, user_weights, self.settings, self.device)
 
     @property
     def forward(self) -> Forward:
@@ -58,6 +60,13 @@ class LightGCN(Recommender):
 
     def score_pairs(self, users: Ints, items: Ints) -> Tensor:
         return self.forward.score_pairs(users, items)
+
+    @property
+    def user_columns(self) -> tuple[str, ...]:
+        return self.settings.user_attributes
+
+    def user_vectors(self) -> Floats:
+        return self.forward.queries.unscaled(self.forward.users.final).cpu().numpy()
 
     @property
     def _pairs_at_once(self) -> int:

@@ -9,7 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from kgcausal.arrays import Bools, Ints, column_sizes, row_sizes
+from kgcausal.arrays import Bools, Floats, Ints, column_sizes, row_sizes
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.lightgcn.convolution import convolve, normalised
 from kgcausal.models.lightgcn.inputs import Inputs, Vocabulary
@@ -65,7 +65,8 @@ class Network(nn.Module):
 class HiddenHalfLoss:
     """Cross-entropy of a softmax over items, for one random batch of users a call."""
 
-    def __init__(self, graph: KnowledgeGraph, network: Network) -> None:
+    def __init__(self, graph: KnowledgeGraph, user_weights: Floats, network: Network) -> None:
+        self._user_weights = user_weights
         self._settings = network.settings
         self._rows = graph.train.matrix
         self._active = np.flatnonzero(row_sizes(self._rows))
@@ -92,12 +93,13 @@ class HiddenHalfLoss:
             users, shown, hidden = _take(users, batch), shown[batch], hidden[batch]
         if len(items) > settings.batch_items:
             # Targets outside the sample are dropped too, so the softmax needs no correction.
-            keys = self._rng.exponential(size=len(items)) / self._counts
-            sample = np.sort(np.argpartition(keys, settings.batch_items)[: settings.batch_items])
+            draws = self._rng.exponential(size=len(items)) / self._counts
+            sample = np.sort(np.argpartition(draws, settings.batch_items)[: settings.batch_items])
             items, bias = _take(items, sample), _take(bias, sample)
             shown, hidden = shown[:, sample], hidden[:, sample]
         queries = normalised(users, settings) / float(weights["temperature"])
-        return _SoftmaxLoss.apply(queries, normalised(items, settings), bias, shown, hidden)
+        keys = normalised(items, settings)
+        return _SoftmaxLoss.apply(queries, keys, bias, shown, hidden, self._user_weights[batch])
 
 
 def _entries(rows: csr_array, keep: Bools) -> csr_array:
@@ -115,7 +117,13 @@ class _SoftmaxLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, users: Tensor, items: Tensor, bias: Tensor, shown: csr_array, hidden: csr_array
+        ctx: Any,
+        users: Tensor,
+        items: Tensor,
+        bias: Tensor,
+        shown: csr_array,
+        hidden: csr_array,
+        user_weights: Floats,
     ) -> Tensor:
         def cells(matrix: csr_array) -> tuple[Tensor, Tensor]:
             rows, columns = torch.from_numpy(np.stack(matrix.tocoo().coords)).long().to(bias.device)
@@ -123,7 +131,7 @@ class _SoftmaxLoss(torch.autograd.Function):
 
         counts = torch.from_numpy(row_sizes(hidden)).to(users)
         # Between every row and every user counting the same.
-        weights = counts.clip(min=1) ** -0.5
+        weights = torch.from_numpy(user_weights).to(users) * counts.clip(min=1) ** -0.5
         weights /= (weights * counts).sum().clip(min=1)
         logits = torch.addmm(bias, users, items.T)
         logits[cells(shown)] = torch.finfo(logits.dtype).min
@@ -139,4 +147,4 @@ class _SoftmaxLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * saved for saved in ctx.saved_tensors), None, None
+        return *(gradient * saved for saved in ctx.saved_tensors), None, None, None

@@ -10,7 +10,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Ints
+from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.lightgcn.forward import Forward
@@ -43,26 +43,31 @@ class Choices:
 
 
 def fit_weights(
-    graph: KnowledgeGraph, settings: LightGCNSettings, device: torch.device
+    graph: KnowledgeGraph, user_weights: Floats, settings: LightGCNSettings, device: torch.device
 ) -> tuple[Tensors, dict[str, float]]:
     tuning = graph if len(graph.valid) else graph.split_random(0.1, 0.0, settings.seed)
     holdout = Holdout.valid(tuning)
     if holdout.rows.nnz < _MIN_ROWS_TO_TUNE:
-        return _Fit(graph, settings, device).with_choices(None)
-    fit = _Fit(tuning, settings, device)
+        return _Fit(graph, user_weights, settings, device).with_choices(None)
+    fit = _Fit(tuning, user_weights, settings, device)
     weights, choices = fit.tuned_on(holdout)
     if tuning is graph:
         return weights, asdict(choices)
-    return _Fit(graph, settings, device).with_choices(choices)
+    return _Fit(graph, user_weights, settings, device).with_choices(choices)
 
 
 class _Fit:
     def __init__(
-        self, graph: KnowledgeGraph, settings: LightGCNSettings, device: torch.device
+        self,
+        graph: KnowledgeGraph,
+        user_weights: Floats,
+        settings: LightGCNSettings,
+        device: torch.device,
     ) -> None:
         self.graph, self.settings, self.device = graph, settings, device
+        self.user_weights = user_weights
         self.network = Network(graph, settings).to(device)
-        self.loss = HiddenHalfLoss(graph, self.network)
+        self.loss = HiddenHalfLoss(graph, user_weights, self.network)
         self.has_links = not settings.plain and settings.link_weight != 0
         self.no_links = csr_array((len(graph.items), len(graph.items)))
 
@@ -76,7 +81,7 @@ class _Fit:
         trained = train(self.network, self.loss, self.settings, steps=steps)
         links, ridge = self.no_links, 0.0
         if self.has_links and (choices.link_weight if choices else self.settings.link_weight):
-            fitter = LinkFitter(self.graph.train.matrix, self.device)
+            fitter = LinkFitter(self.graph.train.matrix, self.user_weights, self.device)
             ridge = choices.link_ridge if choices else fitter.first_ridge
             links = fitter.fit(ridge)
         temperature = float(trained.network.weights()["temperature"])
@@ -101,7 +106,8 @@ class _Fit:
         return {name: values.detach().cpu() for name, values in weights.items()}
 
     def _ndcg(self, lists: Ints) -> float:
-        return float(self.holdout.quality(self.users, lists, _K)["ndcg"].mean())
+        ndcg = self.holdout.quality(self.users, lists, _K)["ndcg"]
+        return float(np.average(ndcg, weights=self.user_weights[self.users]))
 
     def _validate(self, network: Network) -> float:
         forward = Forward(self.graph, self.settings, network.weights())
@@ -113,7 +119,7 @@ class _Fit:
 
     def _best_links(self) -> tuple[csr_array, float]:
         """Walk from the first ridge, down or else up, for as long as validation improves."""
-        fitter = LinkFitter(self.graph.train.matrix, self.device)
+        fitter = LinkFitter(self.graph.train.matrix, self.user_weights, self.device)
         with progress_bar("Linking items", None, "fits") as bar:
 
             def attempt(ridge: float) -> tuple[float, csr_array, float]:

@@ -1,0 +1,158 @@
+"""Grow a set of attributes whose removal cuts a disparity. Guides propose; exact lists decide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from scipy import stats
+
+from kgcausal.arrays import Floats, Ints, row_sizes
+from kgcausal.fairness.disparities import Disparity
+from kgcausal.graph import GlobalEdit, Layer
+from kgcausal.graph.changes import resolve
+from kgcausal.models import Recommender
+from kgcausal.whatif.population import Population
+
+TRIES = 5  # removals that are scored exactly before one is added
+_FALSE_DISCOVERIES = 0.025
+_LEAST_STEP = 0.001  # of the disparity; a smaller gain adds nothing to the set
+_PATIENCE = 2
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The attributes that differ between the two sides of the gap, by more than chance."""
+
+    edits: list[GlobalEdit]
+    layers: Ints
+    attributes: Ints
+    holders: Ints
+    surprise: Floats  # -log10 of the p-value
+
+    @classmethod
+    def of(cls, model: Recommender, disparity: Disparity, lists: Ints) -> Suspects:
+        graph, parts = model.graph, []
+        for layer in (Layer.ITEM_ATTRIBUTES, Layer.USER_ATTRIBUTES):
+            vocabulary, holders = graph.vocabulary(layer), row_sizes(graph.edges(layer).reverse)
+            p_values = disparity.association(graph, layer, lists)
+            eligible = (holders >= 2) & ~np.isnan(p_values) & (layer in model.responds_to)
+            if layer is Layer.USER_ATTRIBUTES:
+                read = vocabulary.relations.positions(model.user_columns)
+                eligible &= np.isin(vocabulary.relation_of, read)
+            found = np.flatnonzero(eligible)
+            if len(found):
+                found = found[stats.false_discovery_control(p_values[found]) <= _FALSE_DISCOVERIES]
+            surprise = -np.log10(p_values[found].clip(min=1e-30))
+            parts.append((np.full(len(found), layer), found, holders[found], surprise))
+        layers, attributes, holders, surprise = map(np.concatenate, zip(*parts, strict=True))
+        edits = [
+            GlobalEdit("remove", *graph.vocabulary(Layer(layer))[attribute], _SIDES[Layer(layer)])
+            for layer, attribute in zip(layers.tolist(), attributes.tolist(), strict=True)
+        ]
+        return cls(edits, layers, attributes, holders, surprise)
+
+
+_SIDES: dict[Layer, Literal["user"] | None] = {
+    Layer.ITEM_ATTRIBUTES: None,
+    Layer.USER_ATTRIBUTES: "user",
+}
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a guide knows when it picks. Gains are shares of the first disparity."""
+
+    open: Ints  # the suspects that are not yet in the set
+    estimates: Floats  # first-order gains, for all suspects
+    measured: Floats  # the gain at the last try; NaN if there was none
+    progress: float
+
+
+class Guide(Protocol):
+    def pick(self, state: Round) -> Ints: ...
+
+    def learn(self, gains: Floats) -> None:
+        """The exact gains of the last picks."""
+
+
+class Greedy:
+    """CEF (Ge et al. 2022): by the gradient. An attribute once tried goes by its exact gain."""
+
+    def pick(self, state: Round) -> Ints:
+        tried = ~np.isnan(state.measured[state.open])
+        fresh, known = state.open[~tried], state.open[tried]
+        again = known[np.argsort(-state.measured[known], kind="stable")]
+        again = again[state.measured[again] > 0][: TRIES // 2]
+        first = fresh[np.argsort(-state.estimates[fresh], kind="stable")][: TRIES - len(again)]
+        return np.concatenate([again, first])
+
+    def learn(self, gains: Floats) -> None:
+        pass
+
+
+class Trials:
+    """The disparity after removing sets of suspects, each set scored once."""
+
+    def __init__(self, population: Population, disparity: Disparity, suspects: Suspects) -> None:
+        self.population, self.disparity, self.suspects = population, disparity, suspects
+        self._known: dict[frozenset[int], float] = {}
+
+    def changes(self, chosen: Sequence[int]) -> Ints:
+        return resolve(self.population.model.graph, [self.suspects.edits[s] for s in chosen])
+
+    def lists(self, chosen: Sequence[int]) -> Ints:
+        return self.population.lists(self.changes(chosen))
+
+    def __call__(self, chosen: Sequence[int]) -> float:
+        if (key := frozenset(chosen)) not in self._known:
+            self._known[key] = self.disparity.measure(self.population.users, self.lists(chosen))
+        return self._known[key]
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def estimates(self, chosen: Sequence[int]) -> Floats:
+        """The first-order gain of removing each suspect next."""
+        suspects, population = self.suspects, self.population
+
+        def worth(items: Ints) -> Floats:
+            return self.disparity.worth(population.users, items[:, : population.k], items)
+
+        gradients = population.gradients(self.changes(chosen), worth)
+        if gradients is None:
+            return 1e-3 * suspects.surprise
+        of_items = suspects.layers == Layer.ITEM_ATTRIBUTES
+        return np.concatenate(
+            [
+                gradients[Layer.ITEM_ATTRIBUTES][suspects.attributes[of_items]],
+                gradients[Layer.USER_ATTRIBUTES][suspects.attributes[~of_items]],
+            ]
+        )
+
+
+def growing_sets(trials: Trials, guide: Guide, most: int) -> Iterator[list[int]]:
+    """Ever larger sets, each one suspect more than the last and with a smaller disparity."""
+    count, start = len(trials.suspects.edits), max(trials([]), 1e-12)
+    chosen: list[int] = []
+    measured, estimates, idle = np.full(count, np.nan), None, 0
+    while len(chosen) < min(most, count) and idle < _PATIENCE:
+        if estimates is None:
+            estimates = trials.estimates(chosen) / start
+        state = Round(
+            np.setdiff1d(np.arange(count), chosen), estimates, measured.copy(), len(chosen) / most
+        )
+        picks = guide.pick(state)
+        if not len(picks):
+            return
+        measured[picks] = [
+            (trials(chosen) - trials([*chosen, pick])) / start for pick in picks.tolist()
+        ]
+        guide.learn(measured[picks])
+        if measured[picks].max() < _LEAST_STEP:
+            idle += 1
+            continue
+        chosen, estimates, idle = [*chosen, int(picks[measured[picks].argmax()])], None, 0
+        yield chosen

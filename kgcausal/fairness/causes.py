@@ -1,0 +1,171 @@
+"""The attributes behind a disparity: choose them, shrink the set, and confirm it on the model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from kgcausal.arrays import Ints
+from kgcausal.fairness.cause_policy import PolicyGuide
+from kgcausal.fairness.cause_search import Greedy, Suspects, Trials, growing_sets
+from kgcausal.fairness.disparities import Disparity, QualityGap
+from kgcausal.fairness.user_groups import SMALL, UserGroups
+from kgcausal.graph import Layer
+from kgcausal.models import Recommender
+from kgcausal.models.holdout import Holdout
+from kgcausal.options import Options
+from kgcausal.progress import progress_bar
+from kgcausal.threads import small_products
+from kgcausal.whatif.population import Population
+
+_ALL_SUBSETS_UP_TO = 4  # a larger set is only shown to need each of its members
+
+
+class CauseOptions(Options):
+    fraction: float = Field(default=0.25, gt=0, le=1)
+    max_causes: int = Field(default=10, ge=1, le=100)
+    search: Literal["auto", "policy", "greedy"] = "auto"
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+
+def no_causes(status: str, reason: str, before: float | None = None) -> dict[str, Any]:
+    return {"status": status, "edits": [], "before": before, "after": before, "reason": reason}
+
+
+def reads_attributes(model: Recommender) -> bool:
+    return bool(model.responds_to & {Layer.ITEM_ATTRIBUTES, Layer.USER_ATTRIBUTES})
+
+
+def quality_gaps(model: Recommender, groups: UserGroups, k: int, seed: int) -> list[QualityGap]:
+    """The gap to choose causes on and the gap to confirm them on, without the small groups.
+
+    They are on the valid and the test rows, or without valid rows on two halves of the users.
+    Empty if fewer than two groups are large enough.
+    """
+    valid, test = Holdout.valid(model.graph), Holdout.test(model.graph)
+    if len(valid.users):
+        parts = [(valid, valid.users), (test, test.users)]
+    else:
+        halves = np.array_split(np.random.default_rng(seed).permutation(test.users), 2)
+        parts = [(test, np.sort(half)) for half in halves]
+    sizes = [np.bincount(groups.of_user[users], minlength=len(groups.labels)) for _, users in parts]
+    large = np.min(sizes, axis=0) >= SMALL
+    if large.sum() < 2:
+        return []
+    return [
+        QualityGap(groups, rows, users[large[groups.of_user[users]]], k) for rows, users in parts
+    ]
+
+
+@dataclass(frozen=True)
+class Choice:
+    trials: Trials  # on all of the users that the choice may see
+    members: list[int]  # suspects, in the order in which they were added
+    reached: bool
+    evaluations: int
+
+
+def choose(model: Recommender, disparity: Disparity, k: int, options: CauseOptions) -> Choice:
+    """Search on a sample of the users, and check on all of them whether the goal is reached."""
+    everyone = Population(model, disparity.seen, disparity.users, k)
+    lists = everyone.lists(np.empty((0, 4), dtype=np.int32))
+    suspects = Suspects.of(model, disparity, lists)
+    full = sample = Trials(everyone, disparity, suspects)
+    count = disparity.search_users(len(model.graph.items))
+    if count < len(disparity.users):
+        users = np.sort(np.random.default_rng(options.seed).permutation(disparity.users)[:count])
+        sample = Trials(Population(model, disparity.seen, users, k), disparity, suspects)
+    members: list[int] = []
+    reached = False
+    if suspects.edits:
+        guide = PolicyGuide(suspects, options.seed) if options.search == "policy" else Greedy()
+        with progress_bar("Seeking causes", options.max_causes, "causes") as bar:
+            for members in growing_sets(sample, guide, options.max_causes):
+                bar.update()
+                near = _cuts(sample, members, 0.8 * options.fraction)
+                if reached := near and _cuts(full, members, options.fraction):
+                    break
+    return Choice(full, members, reached, len(sample))
+
+
+def _cuts(trials: Trials, members: Sequence[int], fraction: float) -> bool:
+    return trials(members) <= (1 - fraction) * trials([])
+
+
+def _shrunk(trials: Trials, members: list[int], fraction: float) -> list[int]:
+    sizes = range(1 if len(members) <= _ALL_SUBSETS_UP_TO else len(members) - 1, len(members))
+    for size in sizes:
+        for subset in combinations(members, size):
+            if _cuts(trials, subset, fraction):
+                return _shrunk(trials, list(subset), fraction)
+    return members
+
+
+def find_causes(
+    model: Recommender, chosen_on: Disparity, shown_on: Disparity, k: int, options: CauseOptions
+) -> dict[str, Any]:
+    with small_products():
+        choice = choose(model, chosen_on, k, options)
+        members, fraction, suspects = choice.members, options.fraction, choice.trials.suspects
+        if choice.reached:
+            members = _shrunk(choice.trials, members, fraction)
+        population = choice.trials.population
+        if shown_on is not chosen_on:
+            everyone = model.graph.users.select(None)
+            population = Population(model, shown_on.seen, everyone, k)
+        outcome = _Outcomes(Trials(population, shown_on, suspects), Holdout.test(model.graph))
+        before, ndcg = outcome([])
+        if not members:
+            cause = "cuts the disparity" if suspects.edits else "differs clearly between the groups"
+            return no_causes("not_found", f"no attribute {cause}", before)
+        after, ndcg_after = outcome(members)
+        alone = {member: outcome([member]) for member in members}
+    members = sorted(members, key=lambda member: alone[member][0])
+    found = choice.reached and after <= (1 - fraction) * before
+    figures = {
+        "status": "found" if found else "not_found",
+        "edits": [suspects.edits[member].to_dict() for member in members],
+        "before": before,
+        "after": after,
+        "fraction": fraction,
+        "unexplained": after / before if before else None,
+        "ndcg_before": ndcg,
+        "ndcg_after": ndcg_after,
+        "effects": [
+            {
+                "cut": before - left,
+                "ndcg_cost": None if ndcg is None or kept is None else ndcg - kept,
+            }
+            for left, kept in map(alone.__getitem__, members)
+        ],
+        "evaluations": choice.evaluations,
+    }
+    if found:
+        minimal = len(members) <= _ALL_SUBSETS_UP_TO
+        return figures | {"minimality": "minimal" if minimal else "irreducible"}
+    if choice.reached:
+        reason = "these cut the gap enough on the rows that chose them, but not on the test rows"
+    else:
+        reason = (
+            f"no set was found that cuts the disparity by {fraction:.0%}; this one came closest"
+        )
+    return figures | {"reason": reason}
+
+
+@dataclass(frozen=True)
+class _Outcomes:
+    trials: Trials  # on all users
+    test: Holdout
+
+    def __call__(self, members: Sequence[int]) -> tuple[float, float | None]:
+        """The disparity and the test NDCG without these suspects."""
+        lists: Ints = self.trials.lists(members)
+        disparity, k = self.trials.disparity, self.trials.population.k
+        return disparity.measure(disparity.users, lists[disparity.users]), self.test.means(
+            lists, k
+        )["ndcg"]

@@ -1,0 +1,138 @@
+"""An audit's figures in plain words. No finding calls anything fair: it says what was shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from kgcausal.explain.wording import listing, relation_label
+from kgcausal.fairness.user_groups import MISSING, SMALL
+
+Figures = dict[str, Any]
+_NAMED = 3
+_BELOW_CHANCE = 0.45
+_AGAINST = {"catalogue": "of the catalogue", "merit": "of the merit", "target": "as its target"}
+
+
+def findings(figures: Figures) -> list[dict[str, Any]]:
+    """One for each grouping: a headline, details, and whether it shows a difference."""
+    found = [_users(name, side) for name, side in figures["users"].items()]
+    found += [_items(name, side) for name, side in figures["items"].items()]
+    counts, details = figures["counts"], list(figures["notes"])
+    if counts["users_without_a_list"]:
+        details.append(f"{counts['users_without_a_list']:,} users have no list, and score zero.")
+    if counts["users_only_in_test"]:
+        details.append(
+            f"{counts['users_only_in_test']:,} users are only in the test rows: they score zero "
+            "overall, and are in no group."
+        )
+    headline = (
+        f"The lists show {figures['coverage']:.0%} of the {counts['items']:,} items, "
+        f"with a Gini of {figures['gini']:.2f}."
+    )
+    found.append({"topic": "All lists", "flagged": False, "headline": headline, "details": details})
+    return sorted(found, key=lambda finding: not finding["flagged"])
+
+
+def cause_label(edit: dict[str, str]) -> str:
+    whose = "the users' " if edit.get("side") == "user" else ""
+    return f'{whose}{relation_label(edit["relation"])} "{edit["value"]}"'
+
+
+def _span(gap: Figures) -> str:
+    return "{:.3f} (95% interval {:.3f} to {:.3f})".format(gap["ndcg"], *gap["interval"])
+
+
+def _users(name: str, side: Figures) -> Figures:
+    gap, groups, details = side["gap"], side["groups"], []
+    flagged = gap.get("significant", False)
+    if gap["ndcg"] is None:
+        headline = f"Quality cannot be compared: {gap['reason']}."
+    elif flagged:
+        better, worse = gap["clearest"]
+        headline = (
+            f'Users in "{worse}" get worse lists than those in "{better}": '
+            f"NDCG {groups[worse]['ndcg']:.3f} against {groups[better]['ndcg']:.3f}."
+        )
+        details.append(
+            f"The gap from best to worst is {_span(gap)}; "
+            f"at equal history length it is {_span(gap['adjusted'])}."
+        )
+    else:
+        most = gap["interval"][1]
+        headline = f"No gap in quality is shown; one of up to {most:.3f} NDCG is not ruled out."
+    details += _causes(side["causes"], "gap") if flagged else []
+    if small := [label for label, group in groups.items() if group["small"]]:
+        which = listing(small) if len(small) <= _NAMED else f"{len(small)} groups"
+        details.append(f"Too small to judge, with under {SMALL} tested users: {which}.")
+    if missing := sum(group["n"] for label, group in groups.items() if MISSING in label):
+        details.append(f"{missing:,} users lack a label, and are shown as {MISSING}.")
+    details += _leaks(side["counterfactual"], side["probes"])
+    return {
+        "topic": f"Users by {name}",
+        "flagged": flagged,
+        "headline": headline,
+        "details": details,
+    }
+
+
+def _leaks(switched: Figures, probes: Figures) -> Iterator[str]:
+    if switched["reads"] and switched["items_changed"] is not None:
+        yield (
+            f"Switching a user's group changes {switched['lists_changed']:.0%} of lists, "
+            f"and {switched['items_changed']:.0%} of their items."
+        )
+    if probes["linear"] is not None:
+        start = "Probes" if switched["reads"] else "The model does not read this; probes"
+        yield (
+            f"{start} recover the group from user vectors at AUC {probes['linear']:.2f} (linear) "
+            f"and {probes['nonlinear']:.2f} (non-linear), where 0.50 is chance."
+        )
+        if probes["linear"] < _BELOW_CHANCE:
+            yield "Below chance is what erasure leaves among the users that it was fitted on."
+
+
+def _items(name: str, side: Figures) -> Figures:
+    groups, p_value = side["groups"], side["p_value"]
+    label = min(groups, key=lambda label: groups[label]["share"] - groups[label]["target"])
+    group, flagged = groups[label], side["disparity"] > 0 and (p_value or 0) <= 0.05
+    shares = (
+        f"{group['share']:.1%} of the slots, with {group['target']:.1%} {_AGAINST[side['against']]}"
+    )
+    details = [
+        f"{side['disparity']:.1%} of all slots would have to move to match; "
+        f"in the training rows it is {side['training_disparity']:.1%}."
+    ]
+    if flagged:
+        headline = f'Items in "{label}" get {shares}.'
+        details += _causes(side["causes"], "disparity")
+    else:
+        headline = "Slots are no further from the target than they are for random groups."
+    return {
+        "topic": f"Items by {name}",
+        "flagged": flagged,
+        "headline": headline,
+        "details": details,
+    }
+
+
+def _causes(causes: Figures, what: str) -> list[str]:
+    if not causes:
+        return []
+    if not causes["edits"]:
+        return [f"No cause is named: {causes['reason']}."]
+    if causes["after"] >= causes["before"]:
+        return ["No cause is named: what cut the gap on other rows does not on the test rows."]
+    names = [cause_label(edit) for edit in causes["edits"]]
+    if len(names) > _NAMED + 1:
+        names[_NAMED:] = [f"{len(names) - _NAMED} more"]
+    text = f"{listing(names)} takes the {what} from {causes['before']:.3f} to {causes['after']:.3f}"
+    if causes["ndcg_before"] is not None:
+        text += f", and NDCG from {causes['ndcg_before']:.3f} to {causes['ndcg_after']:.3f}"
+    left = (
+        "" if causes["unexplained"] is None else f" {causes['unexplained']:.0%} stays unexplained."
+    )
+    if causes["status"] == "found":
+        return [f"Cause: removing {text}.{left}"]
+    short = f"No set of attributes was shown to cut it by {causes['fraction']:.0%}."
+    return [f"{short} At best, removing {text}.{left}"]

@@ -1,0 +1,133 @@
+"""Try a fix at several strengths, and choose one on the valid rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kgcausal.arrays import Floats
+from kgcausal.errors import KgcausalError, check_choice, check_count
+from kgcausal.fairness.fixes.methods import METHODS, Method, Task
+from kgcausal.fairness.item_groups import POPULARITY, Target
+from kgcausal.fairness.user_groups import Grouping
+from kgcausal.models import Recommender
+from kgcausal.models.holdout import Holdout
+from kgcausal.models.ranking import Lists
+from kgcausal.progress import progress_bar
+from kgcausal.threads import small_products
+
+_ERRORS = 1.0  # a loss counts as this many standard errors more, so that it holds on new rows too
+
+
+@dataclass(frozen=True, repr=False)
+class Fix:
+    """`curve` has a row for each strength: NDCG and unfairness, on the valid and the test rows."""
+
+    method: str
+    group: str
+    measure: str
+    strength: float  # 0 if no strength helped within the allowed loss
+    curve: pd.DataFrame
+    model: Recommender | None  # None for FairCo, which re-ranks and changes no scores
+    lists: pd.DataFrame
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("method", "group", "measure", "strength")
+        curve = self.curve.astype(object).where(self.curve.notna(), None).to_dict("records")
+        return {name: getattr(self, name) for name in names} | {"curve": curve}
+
+    def save_report(self, path: str | PathLike[str]) -> None:
+        """Write the curve as .json, or drawn in a .html page."""
+        from kgcausal.report.pages import write_report
+
+        write_report("fix", self.to_dict(), Path(path))
+
+    def __repr__(self) -> str:
+        from kgcausal.report.audit_text import fix_text
+
+        return fix_text(self.to_dict())
+
+
+def fix(
+    model: Recommender,
+    method: str,
+    group: Grouping = POPULARITY,
+    *,
+    max_loss: float | None = None,
+    strength: float | None = None,
+    target: Target = "catalogue",
+    k: int = 10,
+    seed: int = 0,
+) -> Fix:
+    """The fairest strength that loses at most `max_loss` of the validation NDCG, or the one given.
+
+    Methods: remove-causes, exposure, fairco, erase, adversarial and reweight; see docs/fixes.md.
+    `max_loss` is 0.05 for erase and adversarial, and 0.01 for the others.
+    """
+    check_choice("method", method, METHODS)
+    check_count("k", k)
+    check_count("seed", seed, minimum=0)
+    max_loss = METHODS[method].max_loss if max_loss is None else max_loss
+    for name, value in (("max_loss", max_loss), ("strength", strength or 0)):
+        if not 0 <= value <= 1:
+            raise KgcausalError(f"{name} must be from 0 to 1, not {value!r}")
+    holdouts = {"valid": Holdout.valid(model.graph), "test": Holdout.test(model.graph)}
+    if strength is None and not len(holdouts["valid"].users):
+        raise KgcausalError("choosing a strength takes valid rows: give a strength instead")
+    remedy = METHODS[method](Task(model, group, target, k, seed))
+    strengths = remedy.strengths if strength is None else (strength,) * (strength > 0)
+    with progress_bar("Trying strengths", len(strengths), "strengths") as bar, small_products():
+        best = start = _Trial.at(remedy, 0.0, holdouts)
+        rows = [start.row]
+        for tried in strengths:
+            trial = _Trial.at(remedy, tried, holdouts)
+            rows.append(trial.row)
+            fairer = trial.row["valid_unfairness"] < best.row["valid_unfairness"]
+            if strength is not None or (fairer and _loss(start.ndcg, trial.ndcg) <= max_loss):
+                best = trial
+            bar.update()
+    chosen, name = best.row["strength"], group if isinstance(group, str) else "*".join(group)
+    fixed = best.model.with_graph(best.model.graph)
+    fixed.fixes = model.fixes + (f"{method} on {name}, at strength {chosen:g}",) * (chosen > 0)
+    return Fix(
+        method,
+        name,
+        remedy.measure,
+        chosen,
+        pd.DataFrame(rows, dtype=np.float64),
+        fixed if remedy.changes_scores else None,
+        model.table_of(model.graph.users.select(None), best.lists),
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    row: dict[str, Any]
+    model: Recommender
+    lists: Lists  # as users would get them
+    ndcg: Floats  # of each user who has valid rows
+
+    @classmethod
+    def at(cls, remedy: Method, strength: float, holdouts: dict[str, Holdout]) -> _Trial:
+        model, k = remedy.model_at(strength) if strength else remedy.task.model, remedy.task.k
+        row: dict[str, Any] = {"strength": strength}
+        lists = {
+            split: remedy.lists_at(model, strength, rows.seen) for split, rows in holdouts.items()
+        }
+        for split, rows in holdouts.items():
+            row[f"{split}_ndcg"] = rows.means(lists[split].items, k)["ndcg"]
+            row[f"{split}_unfairness"] = remedy.unfairness(strength, lists[split].items, split)
+        valid = holdouts["valid"]
+        ndcg = valid.quality(valid.users, lists["valid"].items[valid.users], k)["ndcg"]
+        return cls(row, model, lists["test"], ndcg)
+
+
+def _loss(before: Floats, after: Floats) -> float:
+    """A cautious estimate of the share of NDCG lost, from each user's own change."""
+    drops = before - after
+    return (drops.mean() + _ERRORS * drops.std() / len(drops) ** 0.5) / max(before.mean(), 1e-12)

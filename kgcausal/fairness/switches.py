@@ -1,0 +1,56 @@
+"""Counterfactual fairness: switch one user's sensitive attribute, and see their list change."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kgcausal.arrays import Ints
+from kgcausal.fairness.user_groups import UserGroups
+from kgcausal.graph import UserAttributeEdit
+from kgcausal.models import Recommender
+from kgcausal.models.ranking import EMPTY, order_of
+from kgcausal.progress import progress_bar
+from kgcausal.threads import small_products
+from kgcausal.whatif import Evaluator
+
+_USERS = 300
+
+
+def switch_effects(
+    model: Recommender, groups: UserGroups, lists: Ints, seed: int
+) -> dict[str, Any]:
+    """Each sampled user alone gets the values of a random user from another group."""
+    graph, rng = model.graph, np.random.default_rng(seed)
+    columns = [column for column in groups.columns if column in model.user_columns]
+    if not columns:
+        return {"reads": False, "lists_changed": 0.0, "items_changed": 0.0}
+    users = np.flatnonzero(groups.labelled & (lists[:, 0] != EMPTY))
+    if len(np.unique(groups.of_user[users])) < 2:
+        reason = "there is no other group to switch to"
+        return {"reads": True, "lists_changed": None, "items_changed": None, "reason": reason}
+
+    def cells(user: int) -> dict[str, str]:
+        return dict(graph.user_vocabulary[a] for a in graph.user_attributes.of(user))
+
+    evaluator, shares, sample = Evaluator(model), [], rng.permutation(users)[:_USERS]
+    with progress_bar("Switching", len(sample), "users") as bar, small_products():
+        for user in sample.tolist():
+            others = users[groups.of_user[users] != groups.of_user[user]]
+            own, theirs, name = cells(user), cells(int(rng.choice(others))), graph.users[user]
+            edits = [
+                UserAttributeEdit("replace", name, column, own[column], theirs[column])
+                for column in columns
+                if own[column] != theirs[column]
+            ]
+            before = lists[user][lists[user] != EMPTY]
+            after = order_of(evaluator.scores(name, [edits]).to_numpy()[0])[: len(before)]
+            shares.append(1 - np.isin(before, after).mean())
+            bar.update()
+    return {
+        "reads": True,
+        "lists_changed": float(np.mean(np.array(shares) > 0)),
+        "items_changed": float(np.mean(shares)),
+        "users": len(sample),
+    }

@@ -1,0 +1,63 @@
+"""Quality by group of users."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kgcausal.arrays import Floats, Ints
+from kgcausal.fairness.user_groups import SMALL, UserGroups
+from kgcausal.metrics.gaps import Gap, adjusted_for, gap_between
+
+
+def quality_by_group(
+    groups: UserGroups, quality: dict[str, Floats], history: Ints, seed: int
+) -> dict[str, Any]:
+    """`quality` has each metric for each user, with NaN for those without test rows."""
+    tested = ~np.isnan(quality["ndcg"])
+    present, codes = np.unique(groups.of_user[tested], return_inverse=True)
+    rows: dict[str, dict[str, Any]] = {}
+    for group, label in enumerate(groups.labels):
+        members = groups.of_user == group
+        count = int((members & tested).sum())
+        rows[label] = {
+            "n": int(members.sum()),
+            "tested": count,
+            "small": count < SMALL,
+            "history": float(history[members].mean()),
+            **dict.fromkeys(("ndcg", "interval", "adjusted", "recall")),
+        }
+        for metric, values in quality.items() if count else ():
+            rows[label][metric] = float(values[members & tested].mean())
+        if not count:
+            rows[label]["reason"] = "no user of this group has test rows"
+    if len(present) < 2:
+        reason = "fewer than two groups have test rows"
+        return {"groups": rows, "gap": {"ndcg": None, "interval": None, "reason": reason}}
+
+    labels, ndcg = [groups.labels[group] for group in present], quality["ndcg"][tested]
+    series = (ndcg, adjusted_for(ndcg, codes, np.log1p(history[tested])), quality["recall"][tested])
+    raw, adjusted, recall = (gap_between(v, codes, np.random.default_rng(seed)) for v in series)
+    for place, label in enumerate(labels):
+        mean, margin = float(raw.means[place]), float(raw.margins[place])
+        rows[label]["interval"] = [max(mean - margin, 0.0), min(mean + margin, 1.0)]
+        rows[label]["adjusted"] = float(adjusted.means[place])
+    gap = _figures(raw, "ndcg", labels)
+    gap |= {
+        "adjusted": _figures(adjusted, "ndcg", labels),
+        "recall": _figures(recall, "recall", labels),
+    }
+    return {"groups": rows, "gap": gap}
+
+
+def _figures(gap: Gap, metric: str, labels: list[str]) -> dict[str, Any]:
+    return {
+        metric: gap.size,
+        "interval": list(gap.interval),
+        "p_value": gap.p_value,
+        "significant": gap.significant,
+        "best": labels[gap.means.argmax()],
+        "worst": labels[gap.means.argmin()],
+        "clearest": [labels[group] for group in gap.clearest] if gap.significant else None,
+    }
