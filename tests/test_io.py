@@ -87,6 +87,15 @@ def test_a_bad_table_gets_its_file_row_and_cause(tmp_path, name, content, messag
         loaded(tmp_path, name, content)
 
 
+def test_ids_that_pandas_wrote_as_floats_match_and_other_mismatches_are_noted(tmp_path):
+    (tmp_path / "attributes.csv").write_text("item,relation,value\n50.0,version,2.0\n")
+    (tmp_path / "users.csv").write_text("user,age\nu7,30\n")
+    loaded(tmp_path, "train.csv", "user,item\n7,50\n")
+    graph = kc.load(tmp_path)
+    assert graph.attributes_of(50) == [("version", "2.0")]
+    assert graph.notes == ("users.csv: users, not one of them in train: 1",)
+
+
 def test_folders(tmp_path):
     with pytest.raises(DataError, match="does not exist"):
         kc.load(tmp_path / "nowhere")

@@ -1,5 +1,6 @@
 """The `kgcausal` command. Commands import the library inside their bodies, so --help is quick."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -38,6 +39,8 @@ def _about(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="kgcausal")
     except (KgcausalError, OSError) as error:

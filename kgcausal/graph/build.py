@@ -86,6 +86,8 @@ class _Builder:
         repeats = len(train) + len(valid) - len(seen)
         self._note(self.tables["valid"], repeats, "rows also in train, which validation skips")
 
+        self._note_strangers()
+
         rows, facts = self._labelled("attributes", "value"), self._labelled("triples", "tail")
         attributes = _attribute_map("relation", [rows, facts], facts["head"])
         user_rows = self._user_rows()
@@ -113,6 +115,13 @@ class _Builder:
             test=self._test(seen),
             notes=tuple(self.notes),
         )
+
+    def _note_strangers(self) -> None:
+        """Ids that are spelt differently in two tables would otherwise pass as new nodes."""
+        for name, column in (("attributes", "item"), ("items", "item"), ("users", "user")):
+            names = self.tables[name][column].cat.categories
+            if not names.isin(self.tables["train"][column].cat.categories).any():
+                self._note(self.tables[name], len(names), f"{column}s, not one of them in train")
 
     def _interactions(self, name: str, users: IdMap, items: IdMap) -> Edges:
         table = self.tables[name].copy(deep=False)

@@ -34,6 +34,7 @@ class Schema:
         return name if name in self.required else str(header).strip()
 
 
+_NODES = ("user", "item", "friend")
 NUMBERS = ("rating", "timestamp", "propensity", "position")
 _INTERACTIONS = Schema(("user", "item"), optional=NUMBERS)
 SCHEMAS = {
@@ -80,6 +81,10 @@ def conform(table: pd.DataFrame, schema: Schema, name: str) -> pd.DataFrame:
             raise missing_column(source, column, schema, headers)
     for column in schema.ids + schema.labels:
         table[column] = as_ids(table[column])
+        names = table[column].cat.categories
+        # pandas writes whole numbers so once their column has had a gap; other tables say 50.
+        if column in _NODES and len(names) and names.str.fullmatch(r"(0|[1-9]\d*)\.0").all():
+            table[column] = table[column].cat.rename_categories(names.str.removesuffix(".0"))
     for column in schema.ids:
         if table[column].isna().any():
             fail_at(table, table[column].isna(), column, "is empty")
