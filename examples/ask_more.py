@@ -13,7 +13,8 @@ for kind in ("attribute", "history", "swap"):
     print(explainer.explain("u1", ranked[1], k=3, kind=kind))
 
 print("\nOnly the publisher's country may change:")
-print(explainer.explain("u1", ranked[2], k=3, kind="attribute", hops=2, allow=["country"]))
+answers = explainer.explain_all(k=3, kind="attribute", hops=2, allow=["country"])
+print(next(why for why in answers if why.found))
 
 print("\nWhy is this one not recommended?")
 why_not = explainer.why_not("u1", ranked[6], k=3, alternatives=2)

@@ -13,7 +13,7 @@ from kgcausal.errors import DataError
 from kgcausal.graph import Layer
 from kgcausal.graph.changes import resolve
 from kgcausal.metrics.exposure import gini, ndkl
-from kgcausal.metrics.gaps import adjusted_for, gap_between
+from kgcausal.metrics.gaps import adjusted_for, gap_between, variance_inflation
 from kgcausal.models.lightgcn.forward import Forward
 from kgcausal.whatif.population import Population
 
@@ -48,6 +48,20 @@ def test_adjustment_removes_what_the_covariate_explains_and_no_more():
         0.3 * length.clip(min=0) + 0.05 * groups + rng.normal(0, 0.1, 4000), groups, length
     )
     assert adjusted[2000:].mean() - adjusted[:2000].mean() == pytest.approx(0.05, abs=0.01)
+
+
+def test_an_adjusted_gap_keeps_its_error_rate_and_is_withheld_without_overlap(model):
+    rng, groups, alarms = np.random.default_rng(0), np.repeat([0, 1], 60), []
+    for _ in range(200):
+        length = rng.normal(2.0 * groups, 1)
+        values = adjusted_for(length + rng.normal(0, 1, 120), groups, length)
+        alarms.append(
+            gap_between(values, groups, rng, variance_inflation(groups, length)).significant
+        )
+    assert np.mean(alarms) <= 0.085
+    users = kc.audit(model, ["viewer", "gender"], (), causes=False).to_dict()["users"]
+    assert users["viewer"]["gap"]["adjusted"]["ndcg"] is None
+    assert users["gender"]["gap"]["adjusted"]["interval"][0] == 0
 
 
 def test_gini_and_ndkl_equal_their_definitions():

@@ -1,7 +1,9 @@
 import ast
 import json
 import os
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -56,6 +58,20 @@ def test_the_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert printed.startswith(str(site))
     assert "falls from 1st" in printed
     out = tmp_path / "kgcausal-demo"
-    assert json.loads((out / "audit.json").read_text())["users"]["viewer"]["gap"]["interval"][0] > 0
+    assert json.loads((out / "audit.json").read_text())["users"]["gender"]["gap"]["interval"][0] > 0
     assert len((out / "explanations.jsonl").read_text().splitlines()) == 500
     assert len(kc.load(out / "data").train) == len(kc.load_model(out / "films.kgc").graph.train)
+
+
+def test_the_readmes_commands_and_code_run(run, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "graphs", tmp_path / "graphs")
+    monkeypatch.chdir(tmp_path)
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    printed = [
+        run(*line.split()).out for line in re.findall(r"^kgcausal (\w+ \S*games.*)", readme, re.M)
+    ]
+    assert len(printed) == 4
+    assert "falls from" in printed[2]
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", readme, re.S)[1], names)
+    assert names["why"].found

@@ -1,5 +1,6 @@
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -95,3 +96,13 @@ def test_what_cannot_be_saved_or_loaded_is_named(tmp_path):
         random_model(0).save(tmp_path / "train.csv")
     with pytest.raises(ModelFileError, match="no registered name"):
         Opaque.around(random_model(0)).save(tmp_path / "m.kgc")
+
+
+@pytest.mark.parametrize("version", range(1, archive.FORMAT_VERSION + 1))
+def test_every_format_version_still_opens(version):
+    folder = Path(__file__).parent / "formats"
+    model = kc.load_model(folder / f"{version}.kgc")
+    expected = pd.read_csv(folder / f"{version}.csv", dtype={"user": str, "item": str})
+    pd.testing.assert_frame_equal(model.recommend(["u1", "u2"], k=3), expected)
+    assert model.fixes and model.parts and len(model.graph.test)
+    assert any(why.found for why in kc.Explainer(model).explain_all("u1", 3, search="policy"))

@@ -28,7 +28,7 @@ def demo(
             raise KgcausalError(f"{out / name} exists and is not the demo's: choose another --out")
     (out / "data").mkdir(parents=True, exist_ok=True)
     (out / _MARK).touch()
-    world = kc.datasets.simulate_films(planted="exposure")
+    world = kc.datasets.simulate_films(planted="quality")
     graph = world.graph
     tables = {name: table for name, table in world.tables.items() if name != "interactions"}
     tables |= {
@@ -44,15 +44,15 @@ def demo(
     users = [str(number) for number in range(1, _USERS_WRITTEN + 1)]
     explanations = list(explainer.explain_all(users))
     write_explanations(explanations, out / "explanations.jsonl")
-    report = kc.audit(model, user_groups=["viewer"], item_groups=["provider"])
+    report = kc.audit(model, user_groups=["gender"], item_groups=["popularity"])
     report.save(out / "audit.json")
     report.save(out / "audit.html")
 
-    user, item = explanations[0].user, explanations[0].item
+    user, item = explanations[0].user, explanations[4].item
     likes = ", ".join(f"{relation} {value}" for relation, value in sorted(world.likes[user]))
     print(f"In this world, user {user} really likes: {likes}. The model is not told.\n")
     others = [explainer.explain(user, item, kind=kind) for kind in ("history", "swap")]
-    for why in explanations[:3] + others:
+    for why in explanations[:2] + others:
         print(explanation_text(why), end="\n\n")
     named = [
         edit.to_dict() for why in explanations if why.kind == "attribute" for edit in why.edits
@@ -61,6 +61,6 @@ def demo(
     print(
         f"Over {len(users)} users, {true} of the {len(named)} attributes named are true causes.\n"
     )
-    print('Everyone likes the badge "Festival", which mostly Major films have. The audit:\n')
+    print('Only men seek out the badge "Festival", which makes them easy to serve. The audit:\n')
     print(report)
     print(f"\nAll of it is in {out}. Next: kgcausal explain {out / 'films.kgc'} --user 2")

@@ -208,8 +208,9 @@ class Explainer:
     def _search_for(self, question: Question) -> str:
         if question.search != "auto":
             return question.search
-        # Without a gradient to go by, the policy is well ahead of greedy.
-        return "greedy" if Evaluator(self.model).is_fast else "policy"
+        # The policy leads where evaluations are dear or few. Elsewhere greedy needs no training.
+        few = question.budget is not None and question.kind == "swap"
+        return "policy" if few or not Evaluator(self.model).is_fast else "greedy"
 
     def _propose(self, space: Space, search: str, count: int) -> Ints:
         if search == "greedy":

@@ -43,6 +43,15 @@ def _span(gap: Figures) -> str:
     return "{:.3f} (95% interval {:.3f} to {:.3f})".format(gap["ndcg"], *gap["interval"])
 
 
+def _adjusted(gap: Figures) -> str:
+    adjusted = gap["adjusted"]
+    if adjusted["ndcg"] is None:
+        return f"It may be due to history length: {adjusted['reason']}."
+    same = (adjusted["best"], adjusted["worst"]) == (gap["best"], gap["worst"])
+    which = "" if same else f', from "{adjusted["best"]}" down to "{adjusted["worst"]}"'
+    return f"At equal history length it is {_span(adjusted)}{which}."
+
+
 def _users(name: str, side: Figures) -> Figures:
     gap, groups, details = side["gap"], side["groups"], []
     flagged = gap.get("significant", False)
@@ -54,10 +63,7 @@ def _users(name: str, side: Figures) -> Figures:
             f'Users in "{worse}" get worse lists than those in "{better}": '
             f"NDCG {groups[worse]['ndcg']:.3f} against {groups[better]['ndcg']:.3f}."
         )
-        details.append(
-            f"The gap from best to worst is {_span(gap)}; "
-            f"at equal history length it is {_span(gap['adjusted'])}."
-        )
+        details.append(f"The gap from best to worst is {_span(gap)}. {_adjusted(gap)}")
     else:
         most = gap["interval"][1]
         headline = f"No gap in quality is shown; one of up to {most:.3f} NDCG is not ruled out."

@@ -8,7 +8,9 @@ import numpy as np
 
 from kgcausal.arrays import Floats, Ints
 from kgcausal.fairness.user_groups import SMALL, UserGroups
-from kgcausal.metrics.gaps import Gap, adjusted_for, gap_between
+from kgcausal.metrics.gaps import Gap, adjusted_for, gap_between, variance_inflation
+
+_MAX_INFLATION = 3.0  # beyond it, an adjusted gap is mostly extrapolation
 
 
 def quality_by_group(
@@ -37,17 +39,19 @@ def quality_by_group(
         return {"groups": rows, "gap": {"ndcg": None, "interval": None, "reason": reason}}
 
     labels, ndcg = [groups.labels[group] for group in present], quality["ndcg"][tested]
-    series = (ndcg, adjusted_for(ndcg, codes, np.log1p(history[tested])), quality["recall"][tested])
-    raw, adjusted, recall = (gap_between(v, codes, np.random.default_rng(seed)) for v in series)
-    for place, label in enumerate(labels):
-        mean, margin = float(raw.means[place]), float(raw.margins[place])
+    rng, length = np.random.default_rng(seed), np.log1p(history[tested])
+    raw, recall = (gap_between(values, codes, rng) for values in (ndcg, quality["recall"][tested]))
+    gap = _figures(raw, "ndcg", labels) | {"recall": _figures(recall, "recall", labels)}
+    for label, mean, margin in zip(labels, raw.means.tolist(), raw.margins.tolist(), strict=True):
         rows[label]["interval"] = [max(mean - margin, 0.0), min(mean + margin, 1.0)]
-        rows[label]["adjusted"] = float(adjusted.means[place])
-    gap = _figures(raw, "ndcg", labels)
-    gap |= {
-        "adjusted": _figures(adjusted, "ndcg", labels),
-        "recall": _figures(recall, "recall", labels),
-    }
+    if (inflation := variance_inflation(codes, length)) > _MAX_INFLATION:
+        reason = "the groups' history lengths overlap too little to compare like with like"
+        gap["adjusted"] = {"ndcg": None, "interval": None, "reason": reason}
+    else:
+        adjusted = gap_between(adjusted_for(ndcg, codes, length), codes, rng, inflation)
+        gap["adjusted"] = _figures(adjusted, "ndcg", labels)
+        for label, mean in zip(labels, adjusted.means.tolist(), strict=True):
+            rows[label]["adjusted"] = mean
     return {"groups": rows, "gap": gap}
 
 

@@ -34,8 +34,13 @@ class Gap:
         return self.interval[0] > 0
 
 
-def gap_between(values: Floats, groups: Ints, rng: np.random.Generator) -> Gap:
-    """`groups` numbers the values' groups from 0, with none empty."""
+def gap_between(
+    values: Floats, groups: Ints, rng: np.random.Generator, inflation: float = 1.0
+) -> Gap:
+    """`groups` numbers the values' groups from 0, with none empty.
+
+    `inflation` multiplies the variances, for values that an adjustment has made less certain.
+    """
     order = np.argsort(groups, kind="stable")
     values, sizes = values[order], np.bincount(groups)
     draws = int(np.clip(_WORK // len(values), _FEWEST_DRAWS, _MOST_DRAWS))
@@ -47,6 +52,7 @@ def gap_between(values: Floats, groups: Ints, rng: np.random.Generator) -> Gap:
     extremes = np.sort(np.concatenate(null))
     critical = extremes[int(np.ceil(LEVEL * (draws + 1))) - 1] * (1 + 1e-9)
     means, variances = _moments(values, sizes)
+    variances = variances * inflation
     differences, errors = _pairs(means, variances)
     statistics = differences / errors
     np.fill_diagonal(errors, 0)
@@ -64,16 +70,24 @@ def gap_between(values: Floats, groups: Ints, rng: np.random.Generator) -> Gap:
     )
 
 
+def variance_inflation(groups: Ints, covariate: Floats) -> float:
+    """How much adjusting for the covariate adds to a gap's variance: 1 if the groups are alike in
+    it, and without bound as they cease to overlap."""
+    if np.ptp(covariate) == 0:
+        return 1.0
+    return float(covariate.var() / max(_within(groups, covariate).var(), 1e-12))
+
+
+def _within(groups: Ints, column: Floats) -> Floats:
+    return column - (np.bincount(groups, column) / np.bincount(groups))[groups]
+
+
 def adjusted_for(values: Floats, groups: Ints, covariate: Floats) -> Floats:
     """The values as if all had the same covariate, by an additive, piecewise linear model."""
     knots = np.unique(np.quantile(covariate, np.linspace(0, 1, _PIECES + 1)[:-1]))
     basis = (covariate[:, None] - knots).clip(min=0)
-
-    def within_groups(column: Floats) -> Floats:
-        return column - (np.bincount(groups, column) / np.bincount(groups))[groups]
-
-    centred = np.apply_along_axis(within_groups, 0, basis)
-    slopes = np.linalg.lstsq(centred, within_groups(values), rcond=1e-8)[0]
+    centred = np.column_stack([_within(groups, column) for column in basis.T])
+    slopes = np.linalg.lstsq(centred, _within(groups, values), rcond=1e-8)[0]
     return values - (basis - basis.mean(axis=0)) @ slopes
 
 

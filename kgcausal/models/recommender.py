@@ -34,7 +34,7 @@ class Recommender(ABC):
     settings_type: ClassVar[type[Settings]] = Settings
     predicts_ratings: ClassVar[bool] = False
 
-    def __init__(self, *, device: str = "auto", **settings: Any) -> None:
+    def __init__(self, /, *, device: str = "auto", **settings: Any) -> None:
         self.settings = self.settings_type.checked(settings)
         self.device = choose_device(device)
         self.weights: Tensors = {}
