@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from kgcausal.fairness.disparities import Disparity
 from kgcausal.graph import GlobalEdit, Layer
 from kgcausal.graph.changes import resolve
 from kgcausal.models import Recommender
+from kgcausal.models.ranking import EMPTY
 from kgcausal.whatif.population import Population
 
 TRIES = 5  # removals that are scored exactly before one is added
@@ -98,7 +100,7 @@ class Trials:
 
     def __init__(self, population: Population, disparity: Disparity, suspects: Suspects) -> None:
         self.population, self.disparity, self.suspects = population, disparity, suspects
-        self._known: dict[frozenset[int], float] = {}
+        self._known: dict[frozenset[int], tuple[float, float]] = {}
 
     def changes(self, chosen: Sequence[int]) -> Ints:
         return resolve(self.population.model.graph, [self.suspects.edits[s] for s in chosen])
@@ -106,10 +108,26 @@ class Trials:
     def lists(self, chosen: Sequence[int]) -> Ints:
         return self.population.lists(self.changes(chosen))
 
-    def __call__(self, chosen: Sequence[int]) -> float:
+    @cached_property
+    def _unedited(self) -> Ints:
+        return self.lists([])
+
+    def _outcome(self, chosen: Sequence[int]) -> tuple[float, float]:
         if (key := frozenset(chosen)) not in self._known:
-            self._known[key] = self.disparity.measure(self.population.users, self.lists(chosen))
+            lists = self.lists(chosen) if chosen else self._unedited
+            both = np.sort(np.hstack([lists, self._unedited]), axis=1)
+            kept = (both[:, 1:] == both[:, :-1]) & (both[:, 1:] != EMPTY)
+            churn = 1 - kept.sum() / max((lists != EMPTY).sum(), 1)
+            self._known[key] = self.disparity.measure(self.population.users, lists), churn
         return self._known[key]
+
+    def __call__(self, chosen: Sequence[int]) -> float:
+        return self._outcome(chosen)[0]
+
+    def priced(self, chosen: Sequence[int]) -> float:
+        """The disparity, plus a price for the share of slots whose item changed."""
+        disparity, churn = self._outcome(chosen)
+        return disparity + self.disparity.churn_price * churn
 
     def __len__(self) -> int:
         return len(self._known)
@@ -148,7 +166,8 @@ def growing_sets(trials: Trials, guide: Guide, most: int) -> Iterator[list[int]]
         if not len(picks):
             return
         measured[picks] = [
-            (trials(chosen) - trials([*chosen, pick])) / start for pick in picks.tolist()
+            (trials.priced(chosen) - trials.priced([*chosen, pick])) / start
+            for pick in picks.tolist()
         ]
         guide.learn(measured[picks])
         if measured[picks].max() < _LEAST_STEP:

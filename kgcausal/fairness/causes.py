@@ -121,7 +121,9 @@ def find_causes(
         outcome = _Outcomes(Trials(population, shown_on, suspects), Holdout.test(model.graph))
         before, ndcg = outcome([])
         if not members:
-            cause = "cuts the disparity" if suspects.edits else "differs clearly between the groups"
+            cause = (
+                "tried made a clear cut" if suspects.edits else "differs clearly between the groups"
+            )
             return no_causes("not_found", f"no attribute {cause}", before)
         after, ndcg_after = outcome(members)
         alone = {member: outcome([member]) for member in members}

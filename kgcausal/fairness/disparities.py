@@ -23,6 +23,7 @@ _FEWEST_USERS, _MOST_COMPARED = 1000, 10_000
 class Disparity(ABC):
     seen: csr_array  # what the lists leave out
     users: Ints  # whose lists it is measured on
+    churn_price: ClassVar[float] = 0.0
     _search_cells: ClassVar[int] = 1 << 22
 
     def search_users(self, items: int) -> int:
@@ -45,6 +46,9 @@ class Disparity(ABC):
 
 
 class ExposureDisparity(Disparity):
+    # Removing any common attribute scrambles the lists, which by itself spreads the slots a little.
+    churn_price = 0.03
+
     def __init__(self, groups: ItemGroups, graph: KnowledgeGraph) -> None:
         self.groups, self.seen, self.users = groups, graph.seen.matrix, graph.users.select(None)
 
