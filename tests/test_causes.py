@@ -54,6 +54,12 @@ def test_a_goal_out_of_reach_gives_the_best_set_and_says_so(planted):
     assert "No set of attributes was shown to cut it by 100%" in " ".join(str(report).split())
 
 
+def test_the_best_cut_is_given_even_if_it_is_not_worth_its_churn(planted, monkeypatch):
+    monkeypatch.setattr("kgcausal.fairness.disparities.ExposureDisparity.churn_price", 100.0)
+    causes = side_of(planted["exposure"], "items", "provider")["causes"]
+    assert [edit["value"] for edit in causes["edits"]] == [PLANTED[1]]
+
+
 def test_several_causes_are_minimal_strongest_first_and_never_the_group_itself(world):
     """Tags that follow popularity each carry a part of it."""
     counts = world.tables["interactions"]["item"].value_counts()

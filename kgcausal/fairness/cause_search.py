@@ -164,7 +164,7 @@ def growing_sets(trials: Trials, guide: Guide, most: int) -> Iterator[list[int]]
         )
         picks = guide.pick(state)
         if not len(picks):
-            return
+            break
         measured[picks] = [
             (trials.priced(chosen) - trials.priced([*chosen, pick])) / start
             for pick in picks.tolist()
@@ -175,3 +175,8 @@ def growing_sets(trials: Trials, guide: Guide, most: int) -> Iterator[list[int]]
             continue
         chosen, estimates, idle = [*chosen, int(picks[measured[picks].argmax()])], None, 0
         yield chosen
+    if not chosen:
+        # Nothing was worth its price, but the best cut that was seen is still the answer.
+        best = min(np.flatnonzero(~np.isnan(measured)).tolist(), key=lambda tried: trials([tried]))
+        if trials([best]) < (1 - _LEAST_STEP) * start:
+            yield [best]
