@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,11 @@ import pytest
 from helpers import Opaque, assert_holds, random_model, top
 
 import kgcausal as kc
-from kgcausal.explain import quality
+from kgcausal.explain import quality, reinforce
+from kgcausal.explain.policy import Policy
+from kgcausal.explain.question import Question
 from kgcausal.explain.wording import ordinal, relation_label
+from kgcausal.whatif.effects import Gradients
 
 USERS = [str(user) for user in range(1, 31)]
 
@@ -174,25 +178,27 @@ def test_quality_applies_the_edits_itself(explainer, model):
     assert quality(model, false)["validity"] == quality(model, false)["necessity"] == 0
 
 
+@pytest.fixture
+def single_edits(monkeypatch):
+    """Five edits flip nearly any of these films, so train and judge the sampler on one."""
+    monkeypatch.setattr(reinforce, "Question", partial(Question, max_edits=1))
+
+
 def flips(model, search, kind="swap", users=USERS, **options):
     options = {"budget": 1, "proof_budget": 0, "max_edits": 1, "k": 30} | options
     results = kc.Explainer(model).explain_all(users, kind=kind, search=search, **options)
     return np.mean([why.found for why in results if why.rank <= 3])
 
 
-def test_the_trained_sampler_beats_chance_and_its_start_on_other_users(model):
+def test_the_trained_sampler_matches_greedy_on_other_users(model, single_edits):
     model = model.with_graph(model.graph)
     kc.Explainer(model).train_sampler([user for user in model.graph.users if user not in USERS])
-    trained = flips(model, "policy", users=USERS[:12])
-    assert trained >= flips(model, "greedy", users=USERS[:12])
-    assert 1 - trained <= (1 - flips(model, "random", users=USERS[:12])) / 2
+    found = {search: flips(model, search, budget=8) for search in ("policy", "greedy", "random")}
+    assert found["policy"] >= found["greedy"] > found["random"]
 
 
-def test_reinforce_learns_what_no_gradient_tells_it(model, monkeypatch):
+def test_reinforce_learns_what_no_gradient_tells_it(model, monkeypatch, single_edits):
     """With the first-order effects hidden, an untrained policy has nothing to go by."""
-    from kgcausal.explain.policy import Policy
-    from kgcausal.whatif.effects import Gradients
-
     monkeypatch.setattr(Gradients, "of_attributes", lambda self, named: np.zeros(named.shape))
     model = model.with_graph(model.graph)
     model.parts["sampler"] = Policy(len(model.graph.attributes.relations)).state_dict()

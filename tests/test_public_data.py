@@ -42,3 +42,17 @@ def test_explanations(movielens):
     assert np.mean([len(why.edits) for why in found]) <= 2
     for why in found[::20] + [why for why in found if why.kind != "attribute"][:10]:
         assert_holds(movielens, why)
+
+
+def test_the_sampler_on_held_out_users(movielens):
+    users = list(movielens.graph.users)
+    explainer = kc.Explainer(movielens).train_sampler(users[30:])
+    failures = {}
+    for search in ("policy", "greedy", "random"):
+        results = explainer.explain_all(
+            users[:30], 10, "swap", search=search, budget=8, proof_budget=0
+        )
+        failures[search] = sum(not why.found for why in results)
+    assert failures["policy"] <= failures["random"] / 2
+    # Both fail on about one case in a hundred, so either may lead by a case or two in 300.
+    assert failures["policy"] <= failures["greedy"] + 2

@@ -209,7 +209,7 @@ class Explainer:
         if question.search != "auto":
             return question.search
         # The policy leads where evaluations are dear or few. Elsewhere greedy needs no training.
-        few = question.budget is not None and question.kind == "swap"
+        few = question.budget is not None and question.kind == "swap" and question.max_edits >= 5
         return "policy" if few or not Evaluator(self.model).is_fast else "greedy"
 
     def _propose(self, space: Space, search: str, count: int) -> Ints:
