@@ -8,8 +8,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import scipy.io
 
 import kgcausal as kc
 
@@ -18,62 +16,15 @@ IMAGES = Path(__file__).parents[1] / "docs" / "images"
 REFERENCE = ("movielens-100k", "movielens-1m", "lastfm")
 
 
-def _read(path, *names, header=0):
-    return pd.read_csv(
-        DATA / "published" / path, sep=r"\s+", header=header, usecols=range(len(names)), names=names
-    )
-
-
-def _linked(links, triples):
-    return links.merge(triples, on="head")[["item", "relation", "value"]]
-
-
-def _kgcn_music():
-    links = _read("kgcn-music/item_index2entity_id.txt", "item", "head", header=None)
-    triples = _read("kgcn-music/kg.txt", "head", "relation", "value", header=None)
-    plays = _read("kgcn-music/user_artists.dat", "user", "item")
-    return plays[plays["item"].isin(links["item"])], _linked(links, triples)
-
-
-def _freebase():
-    links = _read("ml-100k-recbole-fix/ml-100k.link", "item", "head")
-    triples = _read("ml-100k-recbole/ml-100k.kg", "head", "relation", "value")
-    return _read("ml-100k-recbole/ml-100k.inter", "user", "item"), _linked(links, triples)
-
-
-def _coat():
-    folder = DATA / "published" / "coat"
-    users, items = np.nonzero(np.loadtxt(folder / "train.ascii"))
-    names = (folder / "user_item_features" / "item_features_map.txt").read_text().split("\n")
-    holders, held = np.nonzero(np.loadtxt(folder / "user_item_features" / "item_features.ascii"))
-    attributes = pd.DataFrame([names[n].split(":") for n in held], columns=["relation", "value"])
-    return pd.DataFrame({"user": users, "item": items}), attributes.assign(item=holders)
-
-
-def _ciao():
-    rows = scipy.io.loadmat(DATA / "published" / "ciao" / "rating_with_timestamp.mat")["rating"]
-    table = pd.DataFrame(rows[:, :3], columns=["user", "item", "value"])
-    return table[["user", "item"]], table[["item", "value"]].assign(relation="category")
-
-
-def _filmtrust():
-    return _read("filmtrust/ratings.txt", "user", "item", header=None), None
-
-
-OTHERS = {
-    "kgcn-music": _kgcn_music,
-    "ml-100k with Freebase": _freebase,
-    "coat": _coat,
-    "ciao": _ciao,
-    "filmtrust": _filmtrust,
-}
+OTHERS = ("kgcn-music", "ml-100k-recbole-fix", "coat", "ciao", "filmtrust")
 
 
 def load(name):
-    if name not in OTHERS:
+    if name in REFERENCE:
         return kc.load(DATA / name)
-    interactions, attributes = OTHERS[name]()
-    return kc.KnowledgeGraph.from_tables(interactions, attributes=attributes).split_random()
+    from published import load
+
+    return load(name).without_test().split_random()
 
 
 @cache

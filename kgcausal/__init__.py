@@ -16,8 +16,16 @@ if TYPE_CHECKING:
     from kgcausal.graph import Edit as Edit
     from kgcausal.graph import KnowledgeGraph as KnowledgeGraph
     from kgcausal.io import load as load
+    from kgcausal.io.interop.networkx import from_networkx as from_networkx
+    from kgcausal.io.interop.pyg import from_pyg as from_pyg
+    from kgcausal.io.interop.scipy import from_scipy as from_scipy
+    from kgcausal.io.loading import from_rdflib as from_rdflib
     from kgcausal.models import LightGCN as LightGCN
     from kgcausal.models import Recommender as Recommender
+    from kgcausal.models.external.adapters import from_arrays as from_arrays
+    from kgcausal.models.external.adapters import wrap as wrap
+    from kgcausal.models.external.lightgcn import from_pyg_lightgcn as from_pyg_lightgcn
+    from kgcausal.models.external.lightgcn import from_recbole_lightgcn as from_recbole_lightgcn
     from kgcausal.store import load_model as load_model
     from kgcausal.whatif import Evaluator as Evaluator
 
@@ -34,8 +42,16 @@ _HOMES = {
     "Recommender": "models",
     "audit": "fairness",
     "fix": "fairness",
+    "from_arrays": "models.external.adapters",
+    "from_networkx": "io.interop.networkx",
+    "from_pyg": "io.interop.pyg",
+    "from_pyg_lightgcn": "models.external.lightgcn",
+    "from_rdflib": "io.loading",
+    "from_recbole_lightgcn": "models.external.lightgcn",
+    "from_scipy": "io.interop.scipy",
     "load": "io",
     "load_model": "store",
+    "wrap": "models.external.adapters",
 }
 __all__ = [*_HOMES, "datasets"]
 

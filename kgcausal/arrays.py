@@ -36,6 +36,12 @@ def entries_of(matrix: csr_array, rows: Ints) -> tuple[Ints, Ints]:
     return ranges(starts, matrix.indptr[rows + 1] - starts)
 
 
+def kept_entries(matrix: csr_array, keep: Bools) -> csr_array:
+    """A matrix of ones without the entries where `keep` is false."""
+    starts = np.concatenate([[0], np.cumsum(keep)], dtype=np.int32)[matrix.indptr]
+    return csr_array((matrix.data[: starts[-1]], matrix.indices[keep], starts), shape=matrix.shape)
+
+
 def slices(total: int, size: int) -> Iterator[slice]:
     size = max(size, 1)
     for start in range(0, total, size):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from kgcausal.errors import KgcausalError
 
@@ -17,17 +17,27 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]  # a list, or "a,
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_typos(cls, values: Any) -> Any:
+        for name in values if isinstance(values, dict) else ():
+            if name not in cls.model_fields:
+                raise ValueError(f"unknown setting {name!r}: use {', '.join(cls.model_fields)}")
+        return values
+
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
         try:
-            return cls(**values)
+            return cls.model_validate(values)
         except ValidationError as error:
             fault = error.errors()[0]
             cause = fault["msg"].removeprefix("Value error, ")
-            if fault["type"] == "extra_forbidden":
-                cause = f"unknown setting {fault['loc'][0]!r}: use {', '.join(cls.model_fields)}"
-            elif fault["loc"]:
-                cause = (
-                    f"{fault['loc'][0]} cannot be {fault['input']!r}: {cause[0].lower()}{cause[1:]}"
-                )
+            # Pydantic's path also holds list places and the names of a union's members.
+            path = ".".join(p for p in fault["loc"] if isinstance(p, str) and "[" not in p)
+            if fault["type"] == "missing":
+                cause = f"{path} is required"
+            elif fault["type"] == "value_error":
+                cause = f"{path}: {cause}" if path else cause
+            elif path:
+                cause = f"{path} cannot be {fault['input']!r:.80}: {cause[0].lower()}{cause[1:]}"
             raise KgcausalError(cause) from None

@@ -117,3 +117,25 @@ class Opaque(kc.LightGCN):
         opaque = cls(device="cpu", **model.settings.model_dump())
         opaque.weights = model.weights
         return opaque.with_graph(model.graph)
+
+
+def write(folder, **files):
+    """Keywords are file names, with __ for a dot. Returns the folder."""
+    for name, content in files.items():
+        path = folder / name.replace("__", ".")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def rows(graph, name):
+    """One of a graph's tables, as a sorted list of tuples."""
+    table = graph.tables().get(name, pd.DataFrame())
+    return sorted(map(tuple, table.astype(object).fillna("").to_numpy().tolist()))
+
+
+def assert_same_graph(one, other, skip=()):
+    for name in {*one.tables(), *other.tables()} - {"features", *skip}:
+        ours, theirs = (g.tables()[name].sort_index(axis=1).astype(str) for g in (one, other))
+        assert ours.fillna("").to_dict("list") == theirs.fillna("").to_dict("list"), name
+    np.testing.assert_equal(dict(one.features), dict(other.features))

@@ -5,6 +5,7 @@ import pytest
 
 import kgcausal as kc
 from kgcausal.errors import DataError, EditError
+from kgcausal.io import text
 from kgcausal.io.edits import read_edits
 from kgcausal.io.lists import lists_csv
 
@@ -116,11 +117,11 @@ EDIT = '{"op": "remove", "user": 7, "item": "50"}'
 
 
 @pytest.mark.parametrize(
-    "text",
+    "content",
     [f"[{EDIT},\n {EDIT}]", f"\ufeff{EDIT}\r\n\r\n{EDIT}\r\n", f'{{"edits": [{EDIT}]}}\n' * 2],
 )
-def test_edits_as_json_lines_or_explanations(tmp_path, text):
-    (tmp_path / "edits").write_text(text, encoding="utf-8")
+def test_edits_as_json_lines_or_explanations(tmp_path, content):
+    (tmp_path / "edits").write_text(content, encoding="utf-8")
     expected = {"op": "remove", "user": "7", "item": "50"}
     assert [edit.to_dict() for edit in read_edits(tmp_path / "edits")] == [expected] * 2
 
@@ -137,3 +138,57 @@ def test_ids_stay_text_in_a_spreadsheet():
         {"user": ["=1+1", "-5", "'=1+1"], "item": ["@a", "-x", "b"], "score": -1.5}
     )
     assert lists_csv(lists).split("\n")[1:4] == ["'=1+1,'@a,-1.5", "-5,'-x,-1.5", "''=1+1,b,-1.5"]
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "arguments"),
+    [
+        (dated("02/01/1970", "1970/01/15"), {"day_first": True}, ["--day-first"]),
+        (dated("01/02/1970", "1970-01-15"), {"day_first": False}, ["--month-first"]),
+        (dated('"86,400"', '"1,209,600"'), {"decimal": "."}, ["--decimal", "."]),
+        (CLEAN.replace("3.5", '"3,500"'), {"decimal": ","}, ["--decimal", ","]),
+    ],
+)
+def test_an_ambiguous_cell_names_the_option_that_settles_it(
+    run, tmp_path, content, option, arguments
+):
+    with pytest.raises(DataError, match=f"row 2: .*{arguments[0]}"):
+        loaded(tmp_path, "train.csv", content)
+    assert loaded(tmp_path, "train.csv", content, **option) == EXPECTED
+    run("inspect", tmp_path / "train.csv", *arguments)
+
+
+def test_rows_keep_their_numbers_and_quotes_their_lines_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 16)
+    lines = "user,item,note\n" + "".join(f'u,{n},"a\nlong\nnote ""{n}"""\n\n' for n in range(9))
+    assert loaded(tmp_path, "train.csv", lines) == [
+        ["u", f"{n}", f'a\nlong\nnote "{n}"'] for n in range(9)
+    ]
+    with pytest.raises(DataError, match="row 20: item is empty"):
+        loaded(tmp_path, "train.csv", lines + "u,,x\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("train.csv", lambda: b"x" * 2**25, "a line of over"),
+        ("train.csv", lambda: b"user,item" + b",x" * 60_000, "over 50,000 columns"),
+        (
+            "train.csv.gz",
+            lambda: gzip.compress(CLEAN.encode() + (b" " * 999 + b"\n") * 40_000),
+            "unpacks to over",
+        ),
+    ],
+)
+def test_input_past_a_limit_is_refused(tmp_path, name, make, message):
+    with pytest.raises(DataError, match=message):
+        loaded(tmp_path, name, make())
+
+
+def test_what_is_not_read_or_may_not_be_a_positive_is_noted(tmp_path):
+    (tmp_path / "items.csv").write_text("item,title,genre\na,A,War\n")
+    loaded(tmp_path, "train.csv", "user,item,rating\nu,a,1\nu,b,0\n")
+    assert kc.load(tmp_path).notes == (
+        "items.csv: columns that no graph.toml maps: genre",
+        "train.csv: rows with a rating of 0 or less, kept as positives (see min_rating): 1",
+    )

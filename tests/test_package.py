@@ -39,7 +39,12 @@ def test_every_public_name_exists():
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("explain_and_audit", "after those edits: False"), ("ask_more", "rises from 7th")],
+    [
+        ("explain_and_audit", "after those edits: False"),
+        ("ask_more", "rises from 7th"),
+        ("explain_pyg_model", "Still in the list: False"),
+        ("audit_implicit", "get worse lists"),
+    ],
 )
 def test_examples(name, expected, capsys):
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")

@@ -1,5 +1,7 @@
 """Floors on MovieLens-100K (GroupLens; Harper and Konstan 2015) with DBpedia attributes."""
 
+import shutil
+
 import numpy as np
 import pytest
 from helpers import assert_holds
@@ -21,6 +23,37 @@ def test_counts_and_signal(public_data, name, counts):
     facts = describe(kc.load(public_data / name))
     assert (facts["users"], facts["items"], facts["interactions"]) == counts
     assert facts["attribute_signal"]["informative"]
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("ml-100k", (943, 1682, 100_000)),
+        ("ml-1m-head", (6040, 3883, 30_000)),
+        ("kgcn-music", (1892, 17_632, 92_834)),
+        ("coat", (290, 300, 11_600)),
+        ("lastfm-multimodal", (1858, 1425, 56_345)),
+        ("adressa", (13_484, 744, 116_321)),
+    ],
+)
+def test_published_layouts(public_data, name, counts):
+    facts = describe(kc.load(public_data / "published" / name))
+    assert (facts["users"], facts["items"], facts["interactions"]) == counts
+
+
+@pytest.mark.parametrize("links", ["ml-100k-recbole", "ml-100k-recbole-fix"])
+def test_recboles_link_file_is_flagged_and_the_corrected_one_passes(public_data, tmp_path, links):
+    shutil.copytree(
+        public_data / "published" / "ml-100k-recbole",
+        tmp_path / "data",
+        copy_function=shutil.copyfile,
+    )
+    shutil.copyfile(
+        public_data / "published" / links / "ml-100k.link", tmp_path / "data" / "ml-100k.link"
+    )
+    assert describe(kc.load(tmp_path / "data"))["attribute_signal"]["informative"] == (
+        "fix" in links
+    )
 
 
 def test_accuracy(movielens):

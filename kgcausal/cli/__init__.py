@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kgcausal import __version__
-from kgcausal.cli import audit, demo, explain, recommend, train
+from kgcausal.cli import audit, data, demo, explain, recommend, train
 from kgcausal.errors import KgcausalError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(demo.demo, train.inspect, train.train, recommend.evaluate, recommend.recommend),
+    *(demo.demo, data.init, data.inspect, train.train, recommend.evaluate, recommend.recommend),
     *(explain.explain, audit.audit, audit.fix),
 ):
     app.command()(_command)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from kgcausal.cli.shared import (
+    DayFirst,
+    Decimal,
     Device,
     Encoding,
     Format,
@@ -17,6 +19,7 @@ from kgcausal.cli.shared import (
     Style,
     assignments,
     check_not_input,
+    load_data,
     say,
 )
 from kgcausal.errors import KgcausalError
@@ -43,7 +46,7 @@ def audit(
     lists: Annotated[
         Path | None, typer.Option(help="Any recommender's user, item, rank table.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="The folder of tables behind --lists.")] = None,
+    data: Annotated[str | None, typer.Option(help="The data behind --lists.")] = None,
     user_groups: Annotated[
         list[str] | None,
         typer.Option(
@@ -70,7 +73,9 @@ def audit(
     min_coverage: Limit = None,
     seed: Seed = 0,
     min_rating: MinRating = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
     style: Format = Style.AUTO,
     device: Device = "auto",
 ) -> None:
@@ -95,7 +100,7 @@ def audit(
         subject = kc.load_model(model, device)
     elif model is None and lists is not None and data is not None:
         subject = read_lists(lists, encoding)
-        options["graph"] = kc.load(data, min_rating=min_rating, encoding=encoding)
+        options["graph"] = load_data(data, min_rating, encoding, day_first, decimal)
     else:
         raise KgcausalError("give either MODEL, or both --lists and --data")
     report = kc.audit(subject, user_groups, item_groups, k, causes=causes, **options)

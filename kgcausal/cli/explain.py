@@ -30,7 +30,7 @@ def explain(
     kind: Annotated[str, typer.Option(help="attribute, history, swap or auto.")] = "auto",
     k: K = 10,
     out: Annotated[
-        Path | None, typer.Option(help="A .jsonl or .parquet file. A killed run resumes.")
+        Path | None, typer.Option(help="A .jsonl, .parquet or .ttl file. A killed run resumes.")
     ] = None,
     why_not: Annotated[bool, typer.Option("--why-not", help="Bring --item into the list.")] = False,
     alternatives: Annotated[int, typer.Option(help="Further minimal sets to give.")] = 0,

@@ -3,14 +3,18 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from kgcausal.errors import KgcausalError
 from kgcausal.terminal import printable
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder of tables.")]
+if TYPE_CHECKING:
+    from kgcausal.graph import KnowledgeGraph
+
+DATA_HELP = "A folder, a graph.toml, one table, or movielens-100k, movielens-1m or coat."
+Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `kgcausal train`.")]
 Users = Annotated[
     list[str] | None, typer.Option("--user", help="A user's id; repeat for more. [default: all]")
@@ -20,7 +24,11 @@ Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Seed = Annotated[int, typer.Option(min=0)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 MinRating = Annotated[float | None, typer.Option(help="Drop rows that are rated lower.")]
-Encoding = Annotated[str, typer.Option(help="The encoding of text tables.")]
+Encoding = Annotated[str | None, typer.Option(help="The encoding of text files. [default: utf-8]")]
+DayFirst = Annotated[
+    bool | None, typer.Option("--day-first/--month-first", help="For dates such as 03/04/2020.")
+]
+Decimal = Annotated[str | None, typer.Option(help="The decimal mark, for numbers such as 1,234.")]
 
 
 class Style(StrEnum):
@@ -52,6 +60,20 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
         if not name:
             raise KgcausalError(f"{option} takes NAME=VALUE, not {value!r}")
     return {name: value for name, _, value in pairs}
+
+
+def load_data(
+    data: str,
+    min_rating: float | None,
+    encoding: str | None,
+    day_first: bool | None,
+    decimal: Any,
+) -> "KnowledgeGraph":
+    from kgcausal.io import load
+
+    return load(
+        data, min_rating=min_rating, encoding=encoding, day_first=day_first, decimal=decimal
+    )
 
 
 def check_not_input(out: Path, *inputs: Path | None) -> None:

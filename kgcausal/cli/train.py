@@ -1,6 +1,5 @@
-"""kgcausal inspect, kgcausal train"""
+"""kgcausal train"""
 
-import json
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -8,25 +7,24 @@ from typing import Annotated
 
 import typer
 
-from kgcausal.cli.shared import AsJson, Data, Device, Encoding, MinRating, Seed, assignments, say
+from kgcausal.cli.shared import (
+    Data,
+    DayFirst,
+    Decimal,
+    Device,
+    Encoding,
+    MinRating,
+    Seed,
+    assignments,
+    load_data,
+    say,
+)
 
 
 class Split(StrEnum):
     RANDOM = "random"
     TIME = "time"
     USER_TIME = "user-time"
-
-
-def inspect(
-    data: Data, as_json: AsJson = False, min_rating: MinRating = None, encoding: Encoding = "utf-8"
-) -> None:
-    """Show what a folder of tables holds, and whether its attributes carry signal."""
-    from kgcausal.graph.health import describe
-    from kgcausal.io import load
-    from kgcausal.report.graph_text import graph_text
-
-    facts = describe(load(data, min_rating=min_rating, encoding=encoding))
-    print(json.dumps(facts, indent=1) if as_json else graph_text(facts))
 
 
 def train(
@@ -43,17 +41,19 @@ def train(
         Split | None, typer.Option(help="Hold out a tenth each as valid and test, where missing.")
     ] = None,
     min_rating: MinRating = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
 ) -> None:
     """Train a model and its path sampler, and save them in one file."""
     from kgcausal.graph.placebo import attribute_signal
-    from kgcausal.io import load
     from kgcausal.report.graph_text import signal_text
 
-    graph = load(data, min_rating=min_rating, encoding=encoding)
+    graph = load_data(data, min_rating, encoding, day_first, decimal)
 
     from kgcausal.explain import Explainer
     from kgcausal.store import check_model_path, model_named
+    from kgcausal.whatif import Evaluator
 
     check_model_path(out)
     chosen = {"seed": seed, **assignments("--set", settings)}
@@ -72,6 +72,7 @@ def train(
     recommender.fit(graph)
     tuned = ", ".join(f"{name} {value:.3g}" for name, value in recommender.tuned.items())
     say(f"Trained {model} in {time.perf_counter() - start:.1f} s ({tuned})")
-    Explainer(recommender).train_sampler()
+    if Evaluator(recommender).is_fast:
+        Explainer(recommender).train_sampler()
     recommender.save(out)
     say(f"Saved {out}")

@@ -78,11 +78,16 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
         condition += f" (as in {graph.titles[item]})"
     new_rank, other = space.probe.outcome(flip.changes, flip.lead * case.direction)
     other_title = None if other is None else graph.titles[other]
+    text = wording.found(condition, graph.titles[case.item], case.rank, new_rank, other_title)
+    signal = None if space.kind == "history" else case.inquiry.model.attribute_signal
+    if signal and signal["informative"] is False:
+        text += f" {wording.no_signal(signal)}"
     return Explanation(
         **_identity(case),
         kind=space.kind,
         status="found",
-        text=wording.found(condition, graph.titles[case.item], case.rank, new_rank, other_title),
+        text=text,
+        attribute_signal=signal["informative"] if signal else None,
         minimality="minimum" if solver.is_minimum(flip) else "minimal",
         new_rank=new_rank,
         replacement=None if other is None else graph.items[other],

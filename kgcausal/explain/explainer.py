@@ -21,7 +21,7 @@ from kgcausal.explain.policy import Policy, PolicyGuide
 from kgcausal.explain.question import Kind, Question
 from kgcausal.explain.reinforce import train_policy
 from kgcausal.explain.solver import Solver
-from kgcausal.explain.spaces import AttributeSpace, HistorySpace, Space
+from kgcausal.explain.spaces import AttributeSpace, HistorySpace, SubsetSpace
 from kgcausal.explain.swaps import SwapSpace
 from kgcausal.explain.wording import ordinal
 from kgcausal.graph.ids import Id
@@ -193,7 +193,7 @@ class Explainer:
             if search == "policy" and (space.kind == "history" or not case.listed):
                 search = "greedy"  # the policy walks the attributes that an item has
             exhaustive = question.search == "auto" and question.budget is None and solver.cheap
-            solver.solve(partial(self._propose, space, search), enumerate_first=exhaustive)
+            solver.solve(partial(self._propose, solver, search), enumerate_first=exhaustive)
             evaluations += solver.evaluations
             proof_evaluations += solver.proof_evaluations
             effort = {"evaluations": evaluations, "proof_evaluations": proof_evaluations}
@@ -208,14 +208,20 @@ class Explainer:
     def _search_for(self, question: Question) -> str:
         if question.search != "auto":
             return question.search
-        # The policy leads where evaluations are dear or few. Elsewhere greedy needs no training.
+        # The policy leads where evaluations are dear or few. But training it by plain forward
+        # passes takes longer than a hundred explanations, so that waits to be asked for.
+        if not Evaluator(self.model).is_fast:
+            return "policy" if SAMPLER in self.model.parts else "greedy"
         few = question.budget is not None and question.kind == "swap" and question.max_edits >= 5
-        return "policy" if few or not Evaluator(self.model).is_fast else "greedy"
+        return "policy" if few else "greedy"
 
-    def _propose(self, space: Space, search: str, count: int) -> Ints:
+    def _propose(self, solver: Solver, search: str, count: int) -> Ints:
+        space, case = solver.space, solver.space.case
         if search == "greedy":
+            unlimited = case.question.budget is None
+            if unlimited and space.probe.is_dear and isinstance(space, SubsetSpace):
+                return searches.measured(space, count, solver.trial)
             return searches.greedy(space, count)
-        case = space.case
         rng = np.random.default_rng([case.question.seed, case.standing.user, case.item])
         if search == "random":
             return searches.uniform(space, count, rng)

@@ -37,6 +37,7 @@ class Explanation:
     evaluations: int = 0
     proof_evaluations: int = 0
     reason: str | None = None
+    attribute_signal: bool | None = None
     alternatives: tuple[Explanation, ...] = ()
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from kgcausal.graph.changes import LAYER, NONE, OLD
 from kgcausal.whatif.subsets import few_subsets
 
 _SPARES = 5  # sets are picked among this many more changes than one of them may have
+_MEASURED = 40
 _FIRST_HOPS = 8
 _MOST_DRAWS = 1024
 
@@ -36,6 +38,18 @@ def greedy(space: Space, count: int) -> Ints:
     walks = space.edits_of(_each_first(effects.of_attributes(space.attributes)))
     walks = walks[is_walk(walks)]
     return _best(walks, -effects.of(walks).sum(axis=1), count) if len(walks) else walks
+
+
+def measured(space: SubsetSpace, count: int, leads_of: Callable[[Ints], Floats]) -> Ints:
+    """`greedy` for a model without gradients: the likeliest changes are first scored one by one."""
+    guesses = -space.case.direction * space.case.effects.of(space.changes)
+    pool = np.argsort(-guesses, kind="stable")[:_MEASURED]
+    leads = leads_of(space.changes[pool, None])
+    if (leads < 0).any():
+        return space.changes[pool[[leads.argmin()]], None]
+    gains = np.full(len(guesses), -np.inf)
+    gains[pool] = space.leads(space.changes[None, :0]) - leads
+    return _best_subsets(space, gains, count)
 
 
 def guided(space: Space, count: int, guide: Guide, rng: np.random.Generator) -> Ints:

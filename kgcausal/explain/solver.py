@@ -56,6 +56,11 @@ class Solver:
             self._search(propose)
             self._prove()
 
+    def trial(self, batch: Ints) -> Floats:
+        """Leads for a search that learns as it goes."""
+        self.evaluations += len(batch)
+        return self.space.leads(batch)
+
     @property
     def none_exists(self) -> bool:
         return self._cleared >= self.space.max_size and self._smallest == np.inf

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from kgcausal.arrays import Floats, Ints
 from kgcausal.explain.case import Case
 from kgcausal.graph import Layer
-from kgcausal.graph.changes import LAYER, NEW, NONE, OLD, make_changes
+from kgcausal.graph.changes import LAYER, NEW, NONE, OLD, make_changes, unpadded
 from kgcausal.whatif.probe import Probe
 from kgcausal.whatif.subsets import all_subsets
 
@@ -32,7 +33,18 @@ class Space(ABC):
 
     def leads(self, batch: Ints) -> Floats:
         """How far each candidate leaves the item on its side of the list's end. Negative flips."""
-        return self.probe.margins(batch) * self.case.direction
+        if not self.probe.is_dear:
+            return self.probe.margins(batch) * self.case.direction
+        keys = [frozenset(map(tuple, unpadded(changes).tolist())) for changes in batch]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._scored}:
+            margins = self.probe.margins(batch[list(new.values())])
+            self._scored.update(zip(new, margins * self.case.direction, strict=True))
+        return np.array([self._scored[key] for key in keys])
+
+    @cached_property
+    def _scored(self) -> dict[frozenset[tuple[int, ...]], float]:
+        """Searching, pruning and proving meet the same sets, and a forward pass is dear."""
+        return {}
 
     def costs(self, batch: Ints) -> Floats:
         return self.case.inquiry.costs[np.maximum(batch[..., OLD], batch[..., NEW])].sum(axis=-1)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.graph.changes import NONE
@@ -77,6 +78,12 @@ def found(condition: str, title: str, rank: int, new_rank: int, other: str | Non
     if other is None:
         return f"{condition}, {move}."
     return f"{condition}, {move}, and {other} {'enters' if falls else 'leaves'} the list."
+
+
+def no_signal(signal: Mapping[str, Any]) -> str:
+    files = [name for name, verdict in signal["sources"].items() if verdict["informative"] is False]
+    which = f"attributes in {listing(files)}" if files else "graph's attributes"
+    return f"Caution: the {which} carry no signal, so this may mean nothing."
 
 
 def not_found(kind: str, listed: bool, proven: bool, title: str, k: int, max_edits: int) -> str:

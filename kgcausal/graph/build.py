@@ -4,26 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats
+from kgcausal.arrays import Bools, Floats
 from kgcausal.errors import DataError
 from kgcausal.graph import cells
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.ids import AttributeMap, IdMap, as_ids
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
-from kgcausal.graph.schema import NUMBERS, SCHEMAS, conform, fail_at, source_of
+from kgcausal.graph.leaks import known_pairs, restated
+from kgcausal.graph.schema import FILE, NUMBERS, SCHEMAS, conform, fail_at, source_of
+
+_VERDICTS = ["rating", "label", "click", "liked"]
 
 
 def build_graph(
-    tables: Mapping[str, pd.DataFrame], min_rating: float | None, notes: Sequence[str] = ()
+    tables: Mapping[str, pd.DataFrame],
+    min_rating: float | None,
+    notes: Sequence[str] = (),
+    origin: Mapping[str, Any] | None = None,
+    day_first: bool | None = None,
 ) -> KnowledgeGraph:
     """`tables` is keyed by the names in SCHEMAS, and by features/NAME."""
     builder = _Builder(tables, min_rating)
     builder.notes += notes
-    return builder.build()
+    for table in builder.tables.values():
+        table.attrs.setdefault("day_first", day_first)
+    return builder.build(origin or {})
 
 
 def _ids(kind: str, *columns: pd.Series) -> IdMap:
@@ -39,6 +49,13 @@ def _attribute_map(kind: str, tables: list[pd.DataFrame], *heads: pd.Series) -> 
         np.concatenate([relations.find(table["relation"]) for table in tables]),
         np.concatenate([values.find(table["value"]) for table in tables]),
     )
+
+
+def _without(rows: pd.DataFrame, dropped: Bools) -> pd.DataFrame:
+    if not dropped.any():
+        return rows
+    rows = rows[~dropped]
+    return rows.assign(relation=as_ids(rows["relation"]), value=as_ids(rows["value"]))
 
 
 class _Builder:
@@ -76,7 +93,7 @@ class _Builder:
         if count:
             self.notes.append(f"{PurePath(source_of(table)).name}: {what}: {count:,}")
 
-    def build(self) -> KnowledgeGraph:
+    def build(self, origin: Mapping[str, Any]) -> KnowledgeGraph:
         train = self._interactions("train", self.users, self.items)
         if not len(train):
             source = source_of(self.tables["train"])
@@ -87,8 +104,15 @@ class _Builder:
         self._note(self.tables["valid"], repeats, "rows also in train, which validation skips")
 
         self._note_strangers()
+        test = self._test(seen)
 
         rows, facts = self._labelled("attributes", "value"), self._labelled("triples", "tail")
+        leaks = restated(rows, self.users, self.items, seen, test)
+        self._note(
+            rows, int(leaks.sum()), "rows dropped that name a user and repeat an interaction"
+        )
+        rows = _without(rows, leaks)
+        self._note_item_facts(rows, facts)
         attributes = _attribute_map("relation", [rows, facts], facts["head"])
         user_rows = self._user_rows()
         user_vocabulary = _attribute_map("user column", [user_rows])
@@ -112,8 +136,9 @@ class _Builder:
             modalities=Edges.build(having, had, has_features.shape),
             features=features,
             titles=self._titles(),
-            test=self._test(seen),
+            test=test,
             notes=tuple(self.notes),
+            origin=origin,
         )
 
     def _note_strangers(self) -> None:
@@ -123,6 +148,13 @@ class _Builder:
             if not names.isin(self.tables["train"][column].cat.categories).any():
                 self._note(self.tables[name], len(names), f"{column}s, not one of them in train")
 
+    def _note_item_facts(self, rows: pd.DataFrame, facts: pd.DataFrame) -> None:
+        heads = facts["head"].cat.categories
+        values = rows["value"].cat.categories.union(facts["value"].cat.categories)
+        lost = heads.isin(self.items.index) & ~heads.isin(values)
+        cause = "heads that are items, not values (make them attributes, or use [knowledge])"
+        self._note(facts, int(lost.sum()), cause)
+
     def _interactions(self, name: str, users: IdMap, items: IdMap) -> Edges:
         table = self.tables[name].copy(deep=False)
         for column in table.columns.drop(["user", "item"]):
@@ -131,19 +163,24 @@ class _Builder:
             elif column in NUMBERS:
                 table[column] = cells.numbers(table, column)
             else:
-                parsed = cells.try_numbers(table[column])
+                parsed = cells.try_numbers(table, column)
                 table[column] = table[column].astype("str") if parsed is None else parsed
         if self.min_rating is not None and len(table):
             if "rating" not in table:
                 raise DataError(f"{source_of(table)} has no 'rating' column to apply min_rating to")
             if table["rating"].isna().any():
                 fail_at(table, table["rating"].isna(), "rating", "is empty, and min_rating is set")
-        if "timestamp" in table:
-            table = table.sort_values("timestamp", kind="stable", na_position="first")
+        for column in table.columns.intersection(_VERDICTS) if self.min_rating is None else ():
+            if pd.api.types.is_numeric_dtype(table[column]):
+                cause = f"rows with a {column} of 0 or less, kept as positives (see min_rating)"
+                self._note(table, int((table[column] <= 0).sum()), cause)
         data = table.drop(columns=["user", "item"])
         data.attrs = {}
         shape = (len(users), len(items))
-        edges = Edges.build(users.find(table["user"]), items.find(table["item"]), shape, data)
+        pairs = users.find(table["user"]), items.find(table["item"])
+        edges = Edges.build(
+            *pairs, shape, data, latest="timestamp" if "timestamp" in data else None
+        )
         self._note(table, len(table) - len(edges), "repeated pairs merged into the latest")
         if self.min_rating is None or not len(edges):
             return edges
@@ -155,11 +192,10 @@ class _Builder:
         given = self.tables["test"]
         users, items = _ids("user", given["user"]), _ids("item", given["item"])
         test = self._interactions("test", users, items).table(users, items)
-        user, item = self.users.find(test["user"]), self.items.find(test["item"])
-        known = (user >= 0) & (item >= 0)
-        repeats = Edges.build(user[known], item[known], seen.matrix.shape).matrix * seen.matrix
+        known = known_pairs(test, self.users, self.items)
+        repeats = known.matrix * seen.matrix
         self._note(
-            given, int((~known).sum()), "rows with an unknown user or item, scored as misses"
+            given, len(test) - len(known), "rows with an unknown user or item, scored as misses"
         )
         self._note(given, repeats.nnz, "rows also in train or valid, which evaluation skips")
         return test
@@ -174,7 +210,8 @@ class _Builder:
         self, table: pd.DataFrame, column: str, sources: IdMap, targets: AttributeMap | IdMap
     ) -> Edges:
         found = targets.find(table["friend"] if isinstance(targets, IdMap) else table)
-        edges = Edges.build(sources.find(table[column]), found, (len(sources), len(targets)))
+        data = pd.DataFrame({"file": as_ids(table[FILE])}) if FILE in table else None
+        edges = Edges.build(sources.find(table[column]), found, (len(sources), len(targets)), data)
         self._note(table, len(table) - len(edges), "repeated rows merged")
         return edges
 
@@ -216,7 +253,11 @@ class _Builder:
             raise DataError(f"{source_of(table)} has no columns of numbers after 'item'")
         values = np.full((len(self.items), len(columns)), np.nan, dtype=np.float32)
         rows = self.items.find(table["item"])
-        for place, column in enumerate(columns):
+        if all(pd.api.types.is_float_dtype(dtype) for dtype in table.dtypes[columns]):
+            values[rows] = table[columns].to_numpy()
+            columns = columns.where(~np.isfinite(values[rows]).all(axis=0))
+        for place in np.flatnonzero(columns.notna()):
+            column = columns[place]
             parsed = cells.numbers(table, column)
             if parsed.isna().any():
                 fail_at(table, parsed.isna(), column, "is empty")

@@ -1,30 +1,45 @@
-"""Turn columns of text into numbers and times, or say which cell is at fault."""
+"""Turn columns of text into numbers and times, or say which cell is at fault.
+
+A table's `attrs` may settle what its cells leave open, with the keys `decimal` and `day_first`.
+"""
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from kgcausal.graph.schema import fail_at
 
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None")
+_GLANCE = 100  # cells that show, without a pass over millions, that a column is not numbers
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+"
 
 
-def try_numbers(column: pd.Series) -> pd.Series | None:
+def try_numbers(table: pd.DataFrame, column: str) -> pd.Series | None:
     """The column as numbers, or None if some cell is not one."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype("float64")
+    cells = table[column]
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.astype("float64")
     try:
-        return _decimal_text(column).astype("float64[pyarrow]").astype("float64")
+        _text(cells.iloc[:_GLANCE]).str.replace(r"[.,]", "", regex=True).astype("float64")
+        text = _decimal_text(cells, table.attrs.get("decimal"))
+        values = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
     except ValueError:
         return None
+    return pd.Series(values, index=cells.index)
 
 
 def numbers(table: pd.DataFrame, column: str) -> pd.Series:
-    parsed = try_numbers(table[column])
+    parsed = try_numbers(table, column)
     if parsed is None:
-        text = _decimal_text(table[column])
+        text = _decimal_text(table[column], table.attrs.get("decimal"))
         parsed = pd.to_numeric(text, errors="coerce").astype("float64")
         if (bad := parsed.isna() & text.notna()).any():
-            fail_at(table, bad, column, "is not a number; write 1234.5, without thousands marks")
+            cause = "is not a number"
+            if text[bad].iloc[:1].str.fullmatch(r"[-+]?[\d.,]*,[\d.,]*").all():
+                cause = (
+                    "could have a decimal or a thousands mark: set decimal (--decimal) to , or ."
+                )
+            fail_at(table, bad, column, cause)
     if np.isinf(parsed).any():
         fail_at(table, np.isinf(parsed), column, "is not a finite number")
     return parsed
@@ -34,49 +49,73 @@ def seconds(table: pd.DataFrame, column: str) -> pd.Series:
     """Numbers as they are; dates as seconds since 1970, in UTC unless they name a zone."""
     if pd.api.types.is_datetime64_any_dtype(table[column]):
         times = pd.to_datetime(table[column], utc=True)
-    elif try_numbers(table[column]) is not None:
-        return numbers(table, column)
+    elif (parsed := try_numbers(table, column)) is not None:
+        return numbers(table.assign(**{column: parsed}), column)
     else:
         times = _dates(table, column)
-    return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    return (times.dt.as_unit("us") - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds()
 
 
 def _text(column: pd.Series) -> pd.Series:
     text = column.astype("str")
-    return text.mask(text.isin(_MISSING))
+    missing = text.isin(_MISSING)
+    return text.mask(missing) if missing.any() else text
 
 
-def _decimal_text(column: pd.Series) -> pd.Series:
+def _decimal_text(column: pd.Series, decimal: str | None) -> pd.Series:
     """3,5 is 3.5, unless the column also has points or every comma could mark thousands."""
     text = _text(column)
+    if decimal is not None:
+        mark = "," if decimal == "." else "."
+        grouped = text.str.fullmatch(_GROUPED.format(mark=f"[{mark}]") + rf"([{decimal}]\d*)?")
+        return text.mask(grouped, text.str.replace(mark, "")).str.replace(decimal, ".")
     commas = text[text.str.contains(",", regex=False)]
-    if commas.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+").all():
+    if commas.str.fullmatch(_GROUPED.format(mark=",")).all():
         return text
     return text if text.str.contains(".", regex=False).any() else text.str.replace(",", ".")
 
 
 def _dates(table: pd.DataFrame, column: str) -> pd.Series:
     text = _text(table[column])
-    is_number = pd.to_numeric(text, errors="coerce").notna()
+    is_number = text.str.fullmatch(r"[-+]?[\d,]*\.?\d+")
+    if is_number.all():
+        numbers(table, column)
     if is_number.any():
         cause = "is not of one kind with the other rows: use numbers or dates throughout"
         fail_at(
             table, is_number if is_number.mean() < 0.5 else ~is_number & text.notna(), column, cause
         )
+    for zone in (None, "UTC"):
+        try:
+            times = pa.array(text).cast(pa.timestamp("us", zone)).to_pandas()
+        except pa.ArrowInvalid:
+            continue
+        return pd.to_datetime(times, utc=True).set_axis(text.index)
+    # Slower parsers follow, so each spelling is read once.
+    distinct = text.drop_duplicates()
+    times = _spelled_dates(table.loc[~text.duplicated().to_numpy()], column, distinct)
+    return times.take(pd.Index(distinct).get_indexer(text)).set_axis(text.index)
+
+
+def _spelled_dates(table: pd.DataFrame, column: str, text: pd.Series) -> pd.Series:
     times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-    if (times.isna() == text.isna()).all():
-        return times
     fields = text.str.extract(r"^(\d{1,2})[./-](\d{1,2})[./-]\d{2}").astype("float64")
     day_first, month_first = fields[0] > 12, fields[1] > 12
-    if day_first.any() and month_first.any():
-        fail_at(table, month_first, column, "has the month first, but other rows have the day")
-    either_way = fields[0].notna() & (fields[0] != fields[1])
-    if either_way.any() and not (day_first | month_first).any():
-        fail_at(table, either_way, column, "could be day or month first: write it as 2020-04-03")
-    rest = text.where(times.isna())
-    times = times.fillna(
-        pd.to_datetime(rest, format="mixed", dayfirst=day_first.any(), errors="coerce", utc=True)
-    )
+    order = table.attrs.get("day_first")
+    if order is None and (day_first | month_first).any():
+        order = bool(day_first.any())
+    if order is not None and (wrong := month_first if order else day_first).any():
+        first, other = ("month", "day") if order else ("day", "month")
+        fail_at(table, wrong, column, f"has the {first} first, but the column has the {other}")
+    if order is None and (either_way := fields[0].notna() & (fields[0] != fields[1])).any():
+        cause = "could be day or month first: set day_first (--day-first or --month-first)"
+        fail_at(table, either_way, column, cause)
+    # The order is about 03/04/2020; it must not turn 2020/04/03 round.
+    for rest, dayfirst in ((fields[0].notna(), bool(order)), (fields[0].isna(), False)):
+        rest = text.where(rest & times.isna())
+        times = times.fillna(
+            pd.to_datetime(rest, format="mixed", dayfirst=dayfirst, errors="coerce", utc=True)
+        )
     if (bad := times.isna() & text.notna()).any():
         fail_at(table, bad, column, "is neither a number nor a date")
     return times

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Bools, Ints, row_of, row_sizes
+from kgcausal.arrays import Bools, Ints, kept_entries, row_of, row_sizes
 from kgcausal.graph.ids import IdMap
 
 
@@ -39,12 +39,23 @@ class Edges:
 
     @classmethod
     def build(
-        cls, sources: Ints, targets: Ints, shape: tuple[int, int], data: pd.DataFrame | None = None
+        cls,
+        sources: Ints,
+        targets: Ints,
+        shape: tuple[int, int],
+        data: pd.DataFrame | None = None,
+        latest: str | None = None,
     ) -> Edges:
-        """Sort pairs into edges. Of repeated pairs, the last is kept."""
+        """Sort pairs into edges. Of repeats the last is kept, or the `latest` by that column."""
         keys = sources.astype(np.int64) * shape[1] + targets
         order = np.argsort(keys, kind="stable")
-        order = order[np.diff(keys[order], append=-1) != 0]
+        is_last = np.diff(keys[order], append=-1) != 0
+        if data is not None and latest is not None and not is_last.all():
+            places = np.flatnonzero(~is_last | ~np.roll(is_last, 1))
+            repeats = order[places]
+            times = np.nan_to_num(data[latest].to_numpy()[repeats], nan=-np.inf)
+            order[places] = repeats[np.lexsort((times, keys[repeats]))]
+        order = order[is_last]
         starts = np.concatenate([[0], np.cumsum(np.bincount(sources[order], minlength=shape[0]))])
         ones = np.ones(len(order), dtype=np.float32)
         indices = targets[order].astype(np.int32)
@@ -84,8 +95,7 @@ class Edges:
         return pd.concat([pd.DataFrame(ids), self.data], axis=1)
 
     def select(self, keep: Bools) -> Edges:
-        data = self.data[keep]
-        return Edges.build(self.sources[keep], self.targets[keep], self.matrix.shape, data)
+        return Edges(kept_entries(self.matrix, keep), self.data[keep].reset_index(drop=True))
 
     def union(self, other: Edges) -> Edges:
         """Both sets of edges. Where they overlap, the data is the other's."""

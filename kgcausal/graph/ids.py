@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kgcausal.arrays import Ints
 from kgcausal.errors import UnknownIdError
@@ -26,10 +28,16 @@ def as_ids(column: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(column)
     if not pd.api.types.is_string_dtype(distinct):
         distinct = [as_id(value) for value in distinct]
-    names = pd.Series(np.asarray(distinct, dtype=object), dtype="str")
+    names = pd.Series(distinct).astype("str")
     merged, categories = pd.factorize(names.mask(names == ""), sort=True)
     ids = pd.Categorical.from_codes(np.append(merged, -1)[codes], categories)
     return pd.Series(ids, index=column.index)
+
+
+def among(terms: pd.Series, others: pd.Series | pd.Index) -> pd.Series:
+    """`terms.isin(others)`, which in pandas walks over the others in Python."""
+    wanted, known = (pa.array(values, pa.large_string()) for values in (terms, others))
+    return pd.Series(pc.is_in(wanted, known).to_numpy(zero_copy_only=False), terms.index)
 
 
 def as_list(values: Id | Iterable[Id]) -> list[str]:

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.arrays import Bools, Floats, Ints
 from kgcausal.errors import DataError
 from kgcausal.graph import splits
 from kgcausal.graph.changes import net_signs, resolve
 from kgcausal.graph.edges import Edges, Layer
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import AttributeMap, Id, IdMap
+
+if TYPE_CHECKING:
+    import networkx
+    import rdflib
+    from torch_geometric.data import HeteroData
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +49,7 @@ class KnowledgeGraph:
     titles: tuple[str, ...]  # an item's id where it has no title
     test: pd.DataFrame  # ids, not positions: test rows add no node to the graph
     notes: tuple[str, ...]  # what loading merged or dropped
+    origin: Mapping[str, Any] = field(default_factory=dict)  # files, links and node types, as JSON
 
     @staticmethod
     def from_tables(
@@ -56,6 +65,7 @@ class KnowledgeGraph:
         friends: pd.DataFrame | None = None,
         features: Mapping[str, pd.DataFrame] | None = None,
         min_rating: float | None = None,
+        day_first: bool | None = None,
     ) -> KnowledgeGraph:
         """Build a graph from DataFrames. `interactions` and `train` are two names for one table.
 
@@ -77,7 +87,39 @@ class KnowledgeGraph:
             "friends": friends,
         }
         tables |= {f"features/{name}": table for name, table in (features or {}).items()}
-        return build_graph({k: v for k, v in tables.items() if v is not None}, min_rating)
+        given = {name: table for name, table in tables.items() if table is not None}
+        return build_graph(given, min_rating, day_first=day_first)
+
+    def tables(self) -> dict[str, Any]:
+        """The graph as DataFrames, keyed as `from_tables` takes them."""
+        from kgcausal.graph.unbuild import tables_of
+
+        return tables_of(self)
+
+    def to_scipy(self) -> csr_array:
+        """The training rows, as ones: a row for each of `users`, a column for each of `items`."""
+        return self.train.matrix.copy()
+
+    def to_pyg(self) -> HeteroData:
+        from kgcausal.io.interop.pyg import to_pyg
+
+        return to_pyg(self)
+
+    def to_networkx(self) -> networkx.MultiDiGraph:
+        from kgcausal.io.interop.networkx import to_networkx
+
+        return to_networkx(self)
+
+    def to_rdflib(self) -> rdflib.Graph:
+        from kgcausal.io.rdf.export import to_rdflib
+
+        return to_rdflib(self)
+
+    def save_rdf(self, path: str | PathLike[str]) -> None:
+        """Write a .ttl, .nt, .nq, .rdf or .jsonld file, which `kgcausal.load` reads back."""
+        from kgcausal.io.rdf.export import save_rdf
+
+        save_rdf(self, path)
 
     def __repr__(self) -> str:
         return (
@@ -108,6 +150,10 @@ class KnowledgeGraph:
     def attributes_of(self, item: Id) -> list[tuple[str, str]]:
         """An item's (relation, value) pairs."""
         return [self.attributes[a] for a in self.item_attributes.of(self.items.position(item))]
+
+    def has_modality(self, name: str) -> Bools:
+        """For each item, whether it has these features."""
+        return self.modalities.matrix[:, self.modality_names.position(name)].toarray() > 0
 
     def edit(self, edits: Edits) -> KnowledgeGraph:
         """A copy with the edits applied in order. Ids keep their positions."""

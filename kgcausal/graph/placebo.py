@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import svds
 
-from kgcausal.arrays import Bools, Floats, Ints, column_sizes, row_sizes
+from kgcausal.arrays import Bools, Floats, Ints, column_sizes, kept_entries, row_sizes
+from kgcausal.graph.edges import Edges
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
 
 MIN_Z = 5.0
@@ -24,10 +26,26 @@ _STRATUM = 25  # items trade places only within runs of this many, by popularity
 _ERRORS = 2.5  # standard errors, in judging single relations and attributes
 _POPULARITY_ERRORS = 3.5
 
+_KEPT: WeakKeyDictionary[Edges, WeakKeyDictionary[Edges, _Placebo | None]] = WeakKeyDictionary()
+
 
 def attribute_signal(graph: KnowledgeGraph) -> dict[str, Any]:
-    """The test for all attributes together."""
-    placebo = _Placebo.of(graph)
+    """The test for each file that attributes came from. The weakest gives the verdict."""
+    whole, edges = _Placebo.of(graph), graph.item_attributes
+    placebos = {"": whole}
+    if "file" in edges.data:
+        files = edges.data["file"]
+        placebos = {
+            name: whole and whole.on(graph, kept_entries(edges.matrix, (files == name).to_numpy()))
+            for name in sorted(files.dropna().unique())
+        }
+    sources = {name: _verdict(placebo) for name, placebo in placebos.items()}
+    tested = [verdict for verdict in sources.values() if verdict["z"] is not None]
+    weakest = min(tested, key=lambda verdict: verdict["z"], default=_verdict(None))
+    return weakest | {"sources": {name: verdict for name, verdict in sources.items() if name}}
+
+
+def _verdict(placebo: _Placebo | None) -> dict[str, Any]:
     if placebo is None:
         reason = f"too small to tell: it takes {_RANK} users and {_MIN_ITEMS} items with attributes"
         return {"informative": None, "z": None, "reason": reason}
@@ -71,24 +89,39 @@ class _Placebo:
     attributes: Ints  # those that can be tested
     sizes: Ints
     cohesion: Floats  # [0] is the real data and the other rows are shuffles
+    vectors: Floats
 
     @classmethod
     def of(cls, graph: KnowledgeGraph) -> _Placebo | None:
+        """Kept for as long as the edges are, since training and its reports both ask."""
+        kept = _KEPT.setdefault(graph.train, WeakKeyDictionary())
+        if graph.item_attributes not in kept:
+            kept[graph.item_attributes] = cls._shuffled(graph, graph.item_attributes.matrix, None)
+        return kept[graph.item_attributes]
+
+    def on(self, graph: KnowledgeGraph, some_attributes: csr_array) -> _Placebo | None:
+        return self._shuffled(graph, some_attributes, self.vectors)
+
+    @classmethod
+    def _shuffled(
+        cls, graph: KnowledgeGraph, held: csr_array, vectors: Floats | None
+    ) -> _Placebo | None:
         rng = np.random.default_rng(0)
         popularity = column_sizes(graph.train.matrix)
-        has_attributes = row_sizes(graph.item_attributes.matrix) > 0
-        items = rng.permutation(np.flatnonzero((popularity >= 2) & has_attributes))
+        items = rng.permutation(np.flatnonzero((popularity >= 2) & (row_sizes(held) > 0)))
         items = items[np.argsort(popularity[items], kind="stable")]
-        holders = graph.item_attributes.matrix[items].T.tocsr()
+        holders = held[items].T.tocsr()
         attributes = np.flatnonzero((row_sizes(holders) >= 2) & (row_sizes(holders) < len(items)))
-        if len(items) < _MIN_ITEMS or len(graph.users) < _RANK or not len(attributes):
+        telling = np.count_nonzero(row_sizes(graph.train.matrix) >= 2)  # one item links to no other
+        if len(items) < _MIN_ITEMS or telling < _RANK or not len(attributes):
             return None
-        holders, vectors = holders[attributes], _taste_vectors(graph.train.matrix, rng)[items]
+        vectors = _taste_vectors(graph.train.matrix, rng) if vectors is None else vectors
+        holders = holders[attributes]
         sizes, strata = row_sizes(holders), np.arange(len(items)) // _STRATUM
-        orders = [np.lexsort((rng.random(len(items)), strata)) for _ in range(_SHUFFLES)]
-        sums = [np.square(holders @ vectors[order]).sum(axis=1) for order in (slice(None), *orders)]
+        orders = [items[np.lexsort((rng.random(len(items)), strata))] for _ in range(_SHUFFLES)]
+        sums = [np.square(holders @ vectors[order]).sum(axis=1) for order in (items, *orders)]
         # Summed over an attribute's items: each one's mean similarity to the others.
-        return cls(attributes, sizes, (np.array(sums) - sizes) / (sizes - 1))
+        return cls(attributes, sizes, (np.array(sums) - sizes) / (sizes - 1), vectors)
 
     def by(self, groups: Ints) -> tuple[Floats, Floats]:
         """For each group of attributes: its mean similarity beyond the shuffles', and the error."""

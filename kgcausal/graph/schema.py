@@ -26,7 +26,7 @@ class Schema:
 
     def column_for(self, header: object) -> str:
         """The name that a header stands for: `User ID`, `userId` and `user_id` are all `user`."""
-        squeezed = re.sub(r"[\W_]", "", str(header).lower())
+        squeezed = re.sub(r":(token|float)$|[\W_]", "", str(header).lower())  # RecBole's types
         if squeezed in self.optional:
             return squeezed
         name = squeezed.removesuffix("id")
@@ -49,6 +49,7 @@ SCHEMAS = {
     "friends": Schema(("user", "friend")),
     "features": Schema(("item",)),
 }
+FILE = "_file"  # a column of the attributes table, where its rows come from several files
 LISTS = Schema(("user", "item"), needs=("rank",))
 
 
@@ -73,7 +74,7 @@ def conform(table: pd.DataFrame, schema: Schema, name: str) -> pd.DataFrame:
     source = table.attrs.get("source", f"the {name} table")
     headers = [str(header) for header in table.columns]
     table = table.set_axis([schema.column_for(header) for header in headers], axis=1)
-    table.attrs = {"source": source}
+    table.attrs = table.attrs | {"source": source}
     for column in table.columns[table.columns.duplicated()]:
         raise DataError(f"{source} has two columns for {column!r}: {', '.join(headers)}")
     for column in schema.required:
@@ -94,5 +95,6 @@ def conform(table: pd.DataFrame, schema: Schema, name: str) -> pd.DataFrame:
 def missing_column(source: str, column: str, schema: Schema, headers: list[str]) -> DataError:
     return DataError(
         f"{source} has no {column!r} column: it needs {', '.join(schema.required)}, "
-        f"and has {', '.join(headers)[:200] or 'none'}"
+        f"and has {', '.join(headers)[:200] or 'none'}. Rename the column, or for a folder of "
+        "data map it in graph.toml, which `kgcausal init` drafts"
     )

@@ -1,5 +1,5 @@
-"""Read graphs and edits from files, and write results to them."""
+"""Read graphs and edits from files and from other libraries, and write results out."""
 
-from kgcausal.io.folder import load
+from kgcausal.io.loading import load
 
 __all__ = ["load"]

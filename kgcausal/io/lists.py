@@ -10,6 +10,7 @@ import pandas as pd
 from kgcausal.errors import KgcausalError
 from kgcausal.graph.schema import LISTS, conform
 from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.dialect import Dialect
 from kgcausal.io.tables import read_table
 
 # A spreadsheet would run such a cell as a formula. A plain negative number is left alone.
@@ -26,11 +27,11 @@ def lists_csv(lists: pd.DataFrame, separator: str = ",") -> str:
     return lists.assign(**safe).to_csv(index=False, sep=separator, lineterminator="\n")
 
 
-def read_lists(path: Path, encoding: str = "utf-8") -> pd.DataFrame:
+def read_lists(path: Path, encoding: str | None = None) -> pd.DataFrame:
     """A table with the columns user, item and rank, from any recommender."""
-    if not path.is_file():
-        raise KgcausalError(f"{path} does not exist")
-    table = conform(read_table(path, LISTS, encoding), LISTS, "lists")
+    table = conform(
+        read_table(path, LISTS, Dialect.checked({"encoding": encoding})), LISTS, "lists"
+    )
     for column in ("user", "item") if ".parquet" not in path.name.lower() else ():
         names = table[column].cat.categories
         plain = {name: name[1:] if re.match(f"'{_FORMULA}", name) else name for name in names}

@@ -18,6 +18,7 @@ from kgcausal.errors import DataError, KgcausalError, check_choice, check_count
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import Id
+from kgcausal.graph.placebo import attribute_signal
 from kgcausal.graph.schema import SCHEMAS, conform, fail_at
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, Lists, rank_users, rounded, top_k
@@ -41,6 +42,7 @@ class Recommender(ABC):
         self.tuned: dict[str, float] = {}  # what training chose on validation
         self.parts: dict[str, Tensors] = {}  # saved beside the weights, such as the path sampler
         self.fixes: tuple[str, ...] = ()  # what `kgcausal.fix` has done to it, in words
+        self.attribute_signal: dict[str, Any] | None = None  # the placebo test, at training
         self._graph: KnowledgeGraph | None = None
         self._cache: dict[object, Any] = {}
 
@@ -103,7 +105,12 @@ class Recommender(ABC):
             raise KgcausalError(f"user_weights must be {len(graph.users):,} positive numbers")
         self.weights, self.tuned = self._train(graph.without_test(), counts / counts.mean())
         self._graph, self._cache, self.parts, self.fixes = graph, {}, {}, ()
+        self._test_attributes()
         return self
+
+    def _test_attributes(self) -> None:
+        reads_them = Layer.ITEM_ATTRIBUTES in self.responds_to
+        self.attribute_signal = attribute_signal(self.graph) if reads_them else None
 
     def cached(self, build: Callable[[Self], Built]) -> Built:
         """`build(model)`, made once for these weights and this graph."""

@@ -22,9 +22,12 @@ from kgcausal.errors import KgcausalError
 from kgcausal.explain import Explainer, Explanation
 from kgcausal.explain.question import Question
 from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.rdf.explanations import explanation_triples
+from kgcausal.io.rdf.files import is_rdf, write_triples
+from kgcausal.io.rdf.vocabulary import PREFIXES
 from kgcausal.store import fingerprint
 
-SUFFIXES = (".jsonl", ".ndjson", ".parquet")
+_SUFFIXES = (".jsonl", ".ndjson", ".parquet")
 _ROWS_PER_GROUP = 8192
 
 
@@ -42,6 +45,7 @@ _FIELDS = [
     *_texts("user item question kind status minimality replacement text search reason"),
     *((name, pa.int64()) for name in ("k", "rank", "new_rank", "evaluations", "proof_evaluations")),
     ("cost", pa.float64()),
+    ("attribute_signal", pa.bool_()),
     ("edits", pa.list_(pa.struct(_texts("op user item head relation value new_value")))),
     ("paths", pa.list_(pa.struct(_PATH))),
     ("counterfactual", pa.struct(_texts("item relation value"))),
@@ -54,8 +58,10 @@ def json_line(why: Explanation) -> str:
 
 
 def check_export(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise KgcausalError(f"cannot write {path}: explanations go to a .jsonl or .parquet file")
+    if path.suffix.lower() not in _SUFFIXES and not is_rdf(path, surely=True):
+        raise KgcausalError(
+            f"cannot write {path}: explanations go to .jsonl, .parquet or RDF (.ttl)"
+        )
     check_destination(path)
 
 
@@ -136,6 +142,9 @@ def _rewind(stream: BinaryIO) -> tuple[str | None, Counter[str]]:
 
 
 def _write(lines: Iterator[str], path: Path) -> None:
+    if is_rdf(path, surely=True):
+        write_triples(explanation_triples(map(json.loads, lines)), path, PREFIXES)
+        return
     with atomic_write(path) as stream:
         if path.suffix.lower() != ".parquet":
             stream.writelines(f"{line}\n".encode() for line in lines)

@@ -42,6 +42,7 @@ def _members(model: Recommender) -> Iterator[tuple[str, bytes]]:
         "settings": model.settings.model_dump(mode="json"),
         "tuned": model.tuned,
         "fixes": model.fixes,
+        "attribute_signal": model.attribute_signal,
         "parts": sorted(model.parts),
     }
     yield "manifest.json", json.dumps(manifest, indent=1).encode()
@@ -104,6 +105,7 @@ def _read(archive: zipfile.ZipFile, device: str, path: str) -> Recommender:
     model = MODELS[name](device=device, **manifest["settings"])
     model.weights, model.tuned = load(archive.read("weights.safetensors")), manifest["tuned"]
     model.fixes = tuple(manifest["fixes"])
+    model.attribute_signal = manifest.get("attribute_signal")
     for part in manifest["parts"]:
         model.parts[part] = load(archive.read(f"parts/{part}.safetensors"))
     return model.with_graph(read_graph(archive.read))

@@ -40,6 +40,7 @@ def graph_members(graph: KnowledgeGraph) -> Iterator[tuple[str, bytes]]:
         "ids": {name: {"kind": ids.kind, "ids": list(ids)} for name, ids in maps.items()},
         "titles": graph.titles,
         "notes": graph.notes,
+        "origin": graph.origin,
     }
     yield "graph/text.json", json.dumps(text).encode()
     yield "graph/arrays.safetensors", save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
@@ -77,4 +78,5 @@ def read_graph(member: Callable[[str], bytes]) -> KnowledgeGraph:
         titles=tuple(text["titles"]),
         test=test.assign(user=as_ids(test["user"]), item=as_ids(test["item"])),
         notes=tuple(text["notes"]),
+        origin=text.get("origin", {}),
     )

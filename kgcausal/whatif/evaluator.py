@@ -21,6 +21,7 @@ from kgcausal.whatif.plain import plain_scores
 from kgcausal.whatif.probe import BatchProbe, Probe
 from kgcausal.whatif.standing import Standing
 from kgcausal.whatif.state import State
+from kgcausal.whatif.subgraph import SubgraphProbe, Subgraphs
 
 
 class Evaluator:
@@ -57,7 +58,8 @@ class Evaluator:
         history (INTERACTIONS), or anything at all (any other layer)."""
         model = self._linear
         if model is None:
-            return Probe(self.model, standing, item)
+            plain = SubgraphProbe if Subgraphs.fit(self.model) else Probe
+            return plain(self.model, standing, item)
         settings = model.settings
         if layer is Layer.ITEM_ATTRIBUTES and settings.layers == 1 and not settings.plain:
             return ItemProbe(model, standing, item)

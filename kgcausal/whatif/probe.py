@@ -30,13 +30,17 @@ class Probe:
     def __init__(self, model: Recommender, standing: Standing, item: int) -> None:
         self.model, self.standing, self.item = model, standing, item
 
+    @property
+    def is_dear(self) -> bool:
+        return self.cost >= Probe.cost
+
     def margins(self, batch: Ints) -> Floats:
         """The item's lead over its kth best rival: positive exactly when it is in the top k."""
         at_once = self._at_once
         if len(batch) > at_once:
             return np.concatenate([self.margins(batch[c]) for c in slices(len(batch), at_once)])
         margins = self._margins(batch)
-        if type(self) is not Probe and np.count_nonzero(close := np.abs(margins) < CLOSE_CALL):
+        if type(self) is not Probe and (close := np.abs(margins) < self._close_call).any():
             margins[close] = Probe(self.model, self.standing, self.item).margins(batch[close])
         return margins
 
@@ -60,6 +64,10 @@ class Probe:
     def suspect_swaps(self, olds: Ints, news: Ints) -> Bools:
         """False at [o, n] only if replacing the item's olds[o] by news[n] keeps it in the list."""
         return np.ones((len(olds), len(news)), dtype=bool)
+
+    @property
+    def _close_call(self) -> float:
+        return CLOSE_CALL
 
     @property
     def _at_once(self) -> int:

@@ -9,7 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from kgcausal.arrays import Bools, Floats, Ints, column_sizes, row_sizes
+from kgcausal.arrays import Floats, Ints, column_sizes, kept_entries, row_sizes
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.lightgcn.convolution import convolve, normalised
 from kgcausal.models.lightgcn.inputs import Inputs, Vocabulary
@@ -81,7 +81,7 @@ class HiddenHalfLoss:
         # Unless items hear users, the other users cannot affect this batch.
         rows = self._rows if settings.items_hear_users else self._rows[batch]
         hide = self._rng.random(rows.nnz, dtype=np.float32) < 0.5
-        shown, hidden = _entries(rows, ~hide), _entries(rows, hide)
+        shown, hidden = kept_entries(rows, ~hide), kept_entries(rows, hide)
         user_side, item_side = convolve(
             SparseOperator(shown, weights["item_ids"]),
             self._inputs.users(weights),
@@ -100,11 +100,6 @@ class HiddenHalfLoss:
         queries = normalised(users, settings) / float(weights["temperature"])
         keys = normalised(items, settings)
         return _SoftmaxLoss.apply(queries, keys, bias, shown, hidden, self._user_weights[batch])
-
-
-def _entries(rows: csr_array, keep: Bools) -> csr_array:
-    starts = np.concatenate([[0], np.cumsum(keep, dtype=np.int32)])[rows.indptr]
-    return csr_array((rows.data[: starts[-1]], rows.indices[keep], starts), shape=rows.shape)
 
 
 def _take(values: Tensor, rows: Ints) -> Tensor:

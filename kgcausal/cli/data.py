@@ -1,0 +1,47 @@
+"""kgcausal init, kgcausal inspect"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kgcausal.cli.shared import AsJson, Data, DayFirst, Decimal, Encoding, MinRating, load_data, say
+from kgcausal.errors import DataError
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the files are.")],
+    out: Annotated[Path | None, typer.Option(help="[default: FOLDER/graph.toml]")] = None,
+    encoding: Encoding = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
+) -> None:
+    """Draft a graph.toml that maps a folder's files and columns, and try it."""
+    from kgcausal.io import load
+    from kgcausal.io.dialect import Conventions
+    from kgcausal.io.draft import write_draft
+
+    given = Conventions.checked({"encoding": encoding, "day_first": day_first, "decimal": decimal})
+    path = write_draft(folder, out, given)
+    print(path.read_text(encoding="utf-8"), end="")
+    try:
+        say(f"Wrote {path}, which gives {load(path)!r}. Check it with: kgcausal inspect {path}")
+    except DataError as error:
+        say(f"Wrote {path}, which needs an edit before it loads: {error}")
+
+
+def inspect(
+    data: Data,
+    as_json: AsJson = False,
+    min_rating: MinRating = None,
+    encoding: Encoding = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
+) -> None:
+    """Show what was read, merged and dropped, any leaks, and whether attributes carry signal."""
+    from kgcausal.graph.health import describe
+    from kgcausal.report.graph_text import graph_text
+
+    facts = describe(load_data(data, min_rating, encoding, day_first, decimal))
+    print(json.dumps(facts, indent=1) if as_json else graph_text(facts))

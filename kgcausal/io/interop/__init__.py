@@ -1,0 +1,1 @@
+"""Graphs to and from other libraries' objects, with their ids and types kept."""

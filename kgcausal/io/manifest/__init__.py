@@ -1,0 +1,1 @@
+"""graph.toml, which maps any files and columns onto kgcausal's tables."""

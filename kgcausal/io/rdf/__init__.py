@@ -1,0 +1,1 @@
+"""RDF in and out. Nothing here fetches anything."""
