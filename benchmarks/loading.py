@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyoxigraph
-from common import show
+from common import show, timed
+
+from kgcausal.io.rdf.files import read_triples
 
 MEASURE = """
 import json, re, sys, time
@@ -80,15 +82,17 @@ def main():
             )
         show("CSV", rows)
         rows = []
-        cases = [(10**5, 5000, suffix) for suffix in ("nt", "nq", "ttl", "rdf", "jsonld")]
+        cases = [(2 * 10**5, 5000, suffix) for suffix in ("nt", "nq", "ttl", "rdf", "jsonld")]
         for number, (films, kept, suffix) in enumerate(
-            [*cases, (10**5, 10**5, "nt"), (5 * 10**5, 5000, "nt")]
+            [*cases, (10**5, 10**5, "nt"), (10**6, 5000, "nt")]
         ):
             triples(folder := Path(scratch, str(number)), films, kept, suffix)
             seconds, peak, _ = measure(f"kc.load({str(folder)!r})")
+            _, streaming = timed(sum, map(len, read_triples(folder / f"kg.{suffix}", "utf-8")))
             rows.append(
                 {"Syntax": suffix, "Triples": f"{10 * films:,}", "Kept": f"{10 * kept:,}"}
-                | {"Triples a second": f"{10 * films / seconds:,.0f}", "Peak MB": f"{peak:,.0f}"}
+                | {"Streamed a second": f"{10 * films / streaming:,.0f}"}
+                | {"Loaded a second": f"{10 * films / seconds:,.0f}", "Peak MB": f"{peak:,.0f}"}
             )
         show("RDF, from file to graph", rows)
         triples(folder := Path(scratch, "small"), 10**4, 10, "ttl")

@@ -13,7 +13,7 @@ from kgcausal.arrays import Bools, Floats
 from kgcausal.errors import DataError
 from kgcausal.graph import cells
 from kgcausal.graph.edges import Edges
-from kgcausal.graph.ids import AttributeMap, IdMap, as_ids
+from kgcausal.graph.ids import AttributeMap, IdMap, among, as_ids
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
 from kgcausal.graph.leaks import known_pairs, restated
 from kgcausal.graph.schema import FILE, NUMBERS, SCHEMAS, conform, fail_at, source_of
@@ -37,7 +37,8 @@ def build_graph(
 
 
 def _ids(kind: str, *columns: pd.Series) -> IdMap:
-    return IdMap(kind, (name for column in columns for name in column.cat.categories.tolist()))
+    names = [column.cat.categories.astype("str") for column in columns]
+    return IdMap(kind, names[0].append(names[1:]))
 
 
 def _attribute_map(kind: str, tables: list[pd.DataFrame], *heads: pd.Series) -> AttributeMap:
@@ -145,13 +146,13 @@ class _Builder:
         """Ids that are spelt differently in two tables would otherwise pass as new nodes."""
         for name, column in (("attributes", "item"), ("items", "item"), ("users", "user")):
             names = self.tables[name][column].cat.categories
-            if not names.isin(self.tables["train"][column].cat.categories).any():
+            if len(names) and not among(names, self.tables["train"][column].cat.categories).any():
                 self._note(self.tables[name], len(names), f"{column}s, not one of them in train")
 
     def _note_item_facts(self, rows: pd.DataFrame, facts: pd.DataFrame) -> None:
         heads = facts["head"].cat.categories
-        values = rows["value"].cat.categories.union(facts["value"].cat.categories)
-        lost = heads.isin(self.items.index) & ~heads.isin(values)
+        values = rows["value"].cat.categories.append(facts["value"].cat.categories)
+        lost = among(heads, self.items.index) & ~among(heads, values)
         cause = "heads that are items, not values (make them attributes, or use [knowledge])"
         self._note(facts, int(lost.sum()), cause)
 

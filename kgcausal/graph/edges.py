@@ -48,13 +48,13 @@ class Edges:
     ) -> Edges:
         """Sort pairs into edges. Of repeats the last is kept, or the `latest` by that column."""
         keys = sources.astype(np.int64) * shape[1] + targets
-        order = np.argsort(keys, kind="stable")
+        order = np.argsort(keys)
         is_last = np.diff(keys[order], append=-1) != 0
-        if data is not None and latest is not None and not is_last.all():
-            places = np.flatnonzero(~is_last | ~np.roll(is_last, 1))
-            repeats = order[places]
-            times = np.nan_to_num(data[latest].to_numpy()[repeats], nan=-np.inf)
-            order[places] = repeats[np.lexsort((times, keys[repeats]))]
+        places = np.flatnonzero(~is_last | ~np.roll(is_last, 1))
+        repeats = order[places]
+        by = [] if data is None or latest is None else [data[latest].iloc[repeats].fillna(-np.inf)]
+        order[places] = repeats[np.lexsort((repeats, *by, keys[repeats]))]
+        del keys
         order = order[is_last]
         starts = np.concatenate([[0], np.cumsum(np.bincount(sources[order], minlength=shape[0]))])
         ones = np.ones(len(order), dtype=np.float32)

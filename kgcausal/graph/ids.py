@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgcausal.arrays import Ints
+from kgcausal.arrays import Bools, Ints
 from kgcausal.errors import UnknownIdError
 
 Id = str | int
@@ -25,19 +25,37 @@ def as_id(value: object) -> str:
 
 def as_ids(column: pd.Series) -> pd.Series:
     """A column as categorical ids. Missing and empty cells become NaN."""
-    codes, distinct = pd.factorize(column)
-    if not pd.api.types.is_string_dtype(distinct):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
+        used = np.bincount(codes.astype(np.int32) + 1, minlength=len(distinct) + 1)[1:] > 0
+        if distinct.dtype == "str" and used.all() and _rises(distinct.insert(0, "")):
+            return column.rename(None)
+    else:
+        codes, distinct = pd.factorize(column)
+        used = np.ones(len(distinct), dtype=bool)
+    if not (pd.api.types.is_string_dtype(distinct) or pd.api.types.is_integer_dtype(distinct)):
         distinct = [as_id(value) for value in distinct]
     names = pd.Series(distinct).astype("str")
-    merged, categories = pd.factorize(names.mask(names == ""), sort=True)
-    ids = pd.Categorical.from_codes(np.append(merged, -1)[codes], categories)
-    return pd.Series(ids, index=column.index)
+    merged, categories = pd.factorize(names.where(used & (names != "")), sort=True)
+    codes = np.append(merged, -1).astype(np.int32)[codes]
+    return pd.Series(pd.Categorical.from_codes(codes, categories, validate=False), column.index)
 
 
-def among(terms: pd.Series, others: pd.Series | pd.Index) -> pd.Series:
-    """`terms.isin(others)`, which in pandas walks over the others in Python."""
-    wanted, known = (pa.array(values, pa.large_string()) for values in (terms, others))
-    return pd.Series(pc.is_in(wanted, known).to_numpy(zero_copy_only=False), terms.index)
+def _rises(names: pd.Index) -> bool:
+    texts = pa.array(names, pa.large_string())
+    return pc.all(pc.less(texts[:-1], texts[1:]), min_count=0).as_py()
+
+
+def places(names: pd.Series | pd.Index, known: pd.Series | pd.Index) -> Ints:
+    """Where each name is among the known ones, or -1. pandas would do this name by name."""
+    if not len(names) or names.equals(known):
+        return np.arange(len(names))
+    wanted, given = (pa.array(values.astype("str"), pa.large_string()) for values in (names, known))
+    return pc.index_in(wanted, given).fill_null(-1).to_numpy().astype(np.int64)
+
+
+def among(names: pd.Series | pd.Index, known: pd.Series | pd.Index) -> Bools:
+    return places(names, known) >= 0
 
 
 def as_list(values: Id | Iterable[Id]) -> list[str]:
@@ -52,11 +70,9 @@ class IdMap:
 
     def __init__(self, kind: str, ids: Iterable[str]) -> None:
         self.kind = kind
-        self._ids = tuple(sorted(set(ids)))
-
-    @cached_property
-    def index(self) -> pd.Index:
-        return pd.Index(self._ids, dtype="str")
+        names = pd.Index(ids if isinstance(ids, pd.Index) else list(ids), dtype="str")
+        self.index: pd.Index = names if _rises(names) else names.unique().sort_values()
+        self._ids = tuple(self.index.tolist())
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -94,7 +110,7 @@ class IdMap:
 
     def find(self, ids: pd.Series) -> Ints:
         """The positions of a column from `as_ids`, with -1 for an unknown or missing id."""
-        found = self.index.get_indexer(ids.cat.categories)
+        found = places(ids.cat.categories, self.index)
         return np.append(found, -1)[ids.cat.codes.to_numpy()]
 
 

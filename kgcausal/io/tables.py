@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -119,11 +120,23 @@ def _read_text(path: Path, schema: Schema, dialect: Dialect) -> pd.DataFrame:
         raise DataError(f"{path} is empty: it has no rows")
     table = pa.concat_tables(blocks)
     blocks.clear()
-    cells = {}
-    for place, encode in zip(map(str, names), is_id, strict=True):
-        column, table = table[place], table.drop_columns(place)
-        cells[place] = (
-            column.combine_chunks().dictionary_encode() if encode else column
-        ).to_pandas()
+
+    def converted(place: str, encode: bool) -> pd.Series:
+        return (_encoded(table[place]) if encode else table[place]).to_pandas()
+
+    with ThreadPoolExecutor() as pool:
+        cells = dict(enumerate(pool.map(converted, table.column_names, is_id)))
+    table = None
+    pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(cells, copy=False).set_axis(list(names.values()), axis=1)
     return frame.set_axis(numbers[0].append(numbers[1:]))
+
+
+def _encoded(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Plain numbers hash several times faster as numbers. 007 is not plain."""
+    lengths = pc.binary_length(ids)
+    padded = pc.and_(pc.starts_with(ids, "0"), pc.greater(lengths, 1))
+    plain = pc.and_not(pc.ascii_is_decimal(ids), padded)
+    if pc.all(plain).as_py() and pc.max(lengths).as_py() < 19:
+        ids = ids.cast(pa.int64())
+    return ids.dictionary_encode()

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from kgcausal.errors import DataError
+from kgcausal.graph.ids import among
 from kgcausal.graph.schema import fail_at
 from kgcausal.io.rdf.terms import is_blank, is_literal, local_names, namespaces, without_prefix
 from kgcausal.io.triples import Triples
@@ -40,11 +41,9 @@ def _prefix_counts(iris: Iterable[pd.Series], ids: pd.Index) -> pd.Series:
     found = [pd.Series([], dtype="str")]
     for terms in iris:
         terms = terms[~(is_literal(terms) | is_blank(terms))]
-        found.append(
-            terms[(ids.get_indexer(terms) >= 0) | (ids.get_indexer(local_names(terms)) >= 0)]
-        )
+        found.append(terms[among(terms, ids) | among(local_names(terms), ids)])
     terms = pd.concat(found).drop_duplicates()
-    return namespaces(terms).mask(terms.isin(ids), "").value_counts()
+    return namespaces(terms).mask(among(terms, ids), "").value_counts()
 
 
 def item_entities(triples: Triples, items: pd.Index, prefix: str | None) -> pd.DataFrame:
@@ -72,5 +71,5 @@ def _named(triples: Triples, ids: pd.Index, prefix: str) -> pd.DataFrame:
     for column in ("head", "tail") if len(ids) else ():
         for terms in triples.distinct(column, prefix):
             names = without_prefix(terms, prefix) if prefix else terms
-            found.append(pd.DataFrame({"id": names, "entity": terms})[ids.get_indexer(names) >= 0])
+            found.append(pd.DataFrame({"id": names, "entity": terms})[among(names, ids)])
     return pd.concat(found).drop_duplicates()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from kgcausal.graph.ids import among
 from kgcausal.io.rdf.terms import RDF, is_blank, is_literal, labels_of, literal_text, local_names
 from kgcausal.io.triples import Triples
 
@@ -31,11 +32,11 @@ class Names:
 
     def labels(self, entities: pd.Series) -> pd.Series:
         """Indexed by the entities that have one."""
-        given = self._labels[self._labels.index.isin(entities)]
+        given = self._labels[among(self._labels.index, entities)]
         if not self._triples.is_rdf:
             return given
         own = labels_of(self._triples, entities, self._language)
-        return pd.concat([given, own[~own.index.isin(given.index)]])
+        return pd.concat([given, own[~among(own.index, given.index)]])
 
     def of_terms(self, terms: pd.Series) -> pd.Series:
         """Indexed by the distinct terms."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from kgcausal.errors import DataError
 from kgcausal.graph.health import SAMPLES
-from kgcausal.graph.ids import among
+from kgcausal.graph.ids import among, places
 from kgcausal.graph.schema import FILE
 from kgcausal.io.knowledge.linking import checked_links, item_entities, user_entities
 from kgcausal.io.knowledge.naming import Names
@@ -75,11 +75,11 @@ def extract(
     links = links[among(links["entity"], rows["head"])].sort_values("item")
     labels = names.labels(links["entity"])
     links = links.assign(title=labels.reindex(links["entity"]).array)
-    rows = rows.assign(value=called.reindex(rows["tail"]).array)
+    rows = rows.assign(value=called.array.take(places(rows["tail"], called.index)))
     attributes = links.merge(rows, left_on="entity", right_on="head")
     attributes = attributes.rename(columns={"file": FILE})[["item", "relation", "value", FILE]]
     for column in ("head", "tail"):
-        facts[column] = called.reindex(facts[column]).array
+        facts[column] = called.array.take(places(facts[column], called.index))
     samples = links.iloc[np.unique(np.linspace(0, len(links) - 1, SAMPLES, dtype=int))]
     pairs = zip(samples["item"], samples["title"].fillna(samples["entity"]), strict=True)
     return Extract(
@@ -94,11 +94,11 @@ def extract(
 def _link_notes(links: pd.DataFrame, spec: Knowledge, items: pd.Index) -> list[str]:
     assert spec.links is not None
     oddities = {
-        "items that share an entity with an earlier one": links["entity"].duplicated(),
+        "items that share an entity with an earlier one": links["entity"].duplicated().to_numpy(),
         "items that no other table has": ~among(links["item"], items),
     }
     return [
-        f"{spec.links.file[0]}: {what}, first in row {odd.idxmax()}: {odd.sum():,}"
+        f"{spec.links.file[0]}: {what}, first in row {links.index[odd][0]}: {odd.sum():,}"
         for what, odd in oddities.items()
         if odd.any()
     ]

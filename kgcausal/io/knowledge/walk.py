@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from kgcausal.arrays import Bools
 from kgcausal.errors import DataError
 from kgcausal.graph.ids import among
 from kgcausal.io.knowledge.inverses import turned
@@ -34,7 +35,7 @@ class Walk:
     ) -> None:
         """`items` and `users` are entities, and `interactions` the predicates that join the two."""
         self._triples, self._spec, self._names, self._language = triples, spec, names, language
-        self._items, self._users = items, users[~users.isin(items)]
+        self._items, self._users = items, users[~among(users, items)]
         barred = {*interactions} - {_TYPE} | {*terms.naming_predicates(triples), INVERSE_OF}
         self._open = triples.relations - barred - {*self._predicates(spec.exclude, "exclude")}
         self.dropped: Counter[str] = Counter()
@@ -88,7 +89,7 @@ class Walk:
             for inverse in self._predicates([name], "inverses")
         }
 
-    def _drop(self, rows: pd.DataFrame, bad: pd.Series, cause: str) -> pd.DataFrame:
+    def _drop(self, rows: pd.DataFrame, bad: pd.Series | Bools, cause: str) -> pd.DataFrame:
         self.dropped[cause] += int(bad.sum())
         return rows[~bad]
 

@@ -11,7 +11,7 @@ import pandas as pd
 from kgcausal.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.build import build_graph
-from kgcausal.graph.ids import as_ids
+from kgcausal.graph.ids import among, as_ids
 from kgcausal.graph.schema import FILE, SCHEMAS, Schema, fail_at, source_of
 from kgcausal.io.dialect import Conventions
 from kgcausal.io.knowledge.naming import Names
@@ -53,7 +53,7 @@ class _Assembly:
         manifest = self._manifest
         self._interactions()
         interactions = set(self._sources.predicates)
-        self._sources.ids = {kind: self._ids(kind) for kind in ("user", "item")}
+        self._sources.ids = self._ids
         for items in manifest.items:
             self._items(items)
         if manifest.users is not None:
@@ -81,8 +81,8 @@ class _Assembly:
         """From the tables that have been read so far, but for test."""
         tables = [table for name, table in self._tables.items() if name != "test"]
         tables += [*self._pieces["items"], *self._pieces["attributes"]]
-        found = [pd.Series(table[kind].unique()).astype("str") for table in tables if kind in table]
-        return pd.Index(pd.concat(found).unique())
+        found = [as_ids(table[kind]).cat.categories for table in tables if kind in table]
+        return found[0].append(found[1:]).unique()
 
     def _interactions(self) -> None:
         for name in ("interactions", *_PARTS):
@@ -123,7 +123,7 @@ class _Assembly:
         for earlier in self._pieces["items"]:
             if "title" in earlier and "title" in table:
                 titled = earlier["item"][as_ids(earlier["title"]).notna()].astype("str")
-                table = table.assign(title=table["title"].mask(table["item"].isin(titled)))
+                table = table.assign(title=table["title"].mask(among(table["item"], titled)))
         self._pieces["items"].append(table)
 
     def _users(self, source: Wide) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ class Sources(ExitStack):
         super().__init__()
         self.files: list[dict[str, Any]] = []
         self.predicates: set[str] = set()  # those that tables were read from
-        self.ids: dict[str, pd.Index] = {}  # of users and items, once the interactions are read
+        self.ids: Callable[[str], pd.Index] | None = None  # once the interactions are read
         self._manifest, self._folder, self._overrides = manifest, folder, overrides
         self._triples: dict[tuple[str, ...], Triples] = {}
 
@@ -106,8 +107,8 @@ class Sources(ExitStack):
             kind = {"friend": "user"}.get(role := schema.column_for(column), role)
             if kind in ("user", "item"):
                 prefix = getattr(self._manifest.rdf, f"{kind}_prefix")
-                if prefix is None and kind in self.ids:
-                    prefix = prefix_of([table[column].dropna()], self.ids[kind], kind)
+                if prefix is None and self.ids is not None:
+                    prefix = prefix_of([table[column].dropna()], self.ids(kind), kind)
                 table[column] = terms.without_prefix(table[column], prefix)
             elif kind != "entity":
                 names = names or Names(triples, self._manifest.rdf.language)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import islice
 from operator import attrgetter
@@ -41,15 +42,19 @@ def read_triples(path: Path, encoding: str, scope: int = 0) -> Iterator[pa.Table
     syntax = FORMATS[suffix_of(path)]
     blocks = text_blocks(path, encoding, whole_lines=syntax not in _GUARDS)
     stream = BlockStream(_GUARDS.get(syntax, checked_turtle)(path, blocks))
-    with reading(path, encoding):
+    with reading(path, encoding), ThreadPoolExecutor(1) as helper:
         try:
             # Published dumps often have relative or otherwise invalid IRIs.
             quads = pyoxigraph.parse(stream, syntax, lenient=True)  # type: ignore[arg-type]
             triples = map(attrgetter("triple"), quads) if syntax.supports_datasets else quads
+            pending: list[Future[pa.Table]] = []  # one block is split while the next is parsed
             while lines := pyoxigraph.serialize(
                 islice(triples, _TRIPLES_AT_ONCE), format=RdfFormat.N_TRIPLES
             ):
-                yield _columns(path, lines, scope)
+                pending.append(helper.submit(_columns, path, lines, scope))
+                if len(pending) > 1:
+                    yield pending.pop(0).result()
+            yield from (last.result() for last in pending)
         except SyntaxError as error:
             if "remote context" in error.msg or "@import" in error.msg:
                 cause = "its context is in another document, and none is fetched: paste it in"

@@ -52,7 +52,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 def checked_xml(path: Path, blocks: Iterator[str]) -> Iterator[bytes]:
     """expat also notices a file that was cut short, which the RDF parser lets pass."""
-    parser, sizes, depth = expat.ParserCreate("utf-8"), dict[str, int](), 0
+    parser, sizes = expat.ParserCreate("utf-8"), dict[str, int]()
 
     def declare(name: str, _: bool, value: str | None, *rest: object) -> None:
         if value is None:
@@ -63,24 +63,29 @@ def checked_xml(path: Path, blocks: Iterator[str]) -> Iterator[bytes]:
         if sizes[name] > MAX_XML_ENTITY:
             raise DataError(f"{path}: the entity {name} is over {MAX_XML_ENTITY:,} characters")
 
-    def enter(name: str, attributes: object) -> None:
-        nonlocal depth
-        depth += 1
-        if depth > MAX_NESTING:
-            raise too_deep(path)
-
-    def leave(name: str) -> None:
-        nonlocal depth
-        depth -= 1
-
-    parser.EntityDeclHandler, parser.ordered_attributes = declare, True
-    parser.StartElementHandler, parser.EndElementHandler = enter, leave
+    parser.EntityDeclHandler = declare
     try:
         for number, block in enumerate(blocks):
             # The text is decoded by now, whatever its declaration says.
             content = (block if number else re.sub(r"^\s*<\?xml\s[^>]*>", "", block)).encode()
             parser.Parse(content, False)
+            if _descent(content) > MAX_NESTING:
+                raise too_deep(path)
             yield content
         parser.Parse(b"", True)
     except expat.ExpatError as error:
         raise DataError(f"{path} is not well-formed XML: {error}") from None
+
+
+def _descent(content: bytes) -> int:
+    """How far elements nest within one block. A handler for each would halve the speed."""
+    if b"<!" in content:
+        content = re.sub(rb"(?s)<!\[CDATA\[.*?(\]\]>|$)|<!--.*?(-->|$)", b"", content)
+    marks = np.frombuffer(content + b" ", dtype=np.uint8)
+    starts, ends = np.flatnonzero(marks == ord("<")), np.flatnonzero(marks == ord(">"))
+    steps = np.select(
+        [marks[starts + 1] == ord("/"), np.isin(marks[starts + 1], list(b"!?"))], [-1, 0], 1
+    )
+    steps[np.searchsorted(starts, ends[marks[ends - 1] == ord("/")])[: len(steps)] - 1] = 0
+    depths = np.cumsum(np.append(0, steps))
+    return int((depths - np.minimum.accumulate(depths)).max())
