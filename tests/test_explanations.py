@@ -154,7 +154,7 @@ def test_bad_questions_are_named(explainer, model):
         (lambda: explainer.explain("7", ranked[0], max_edits=40), "max_edits cannot be 40"),
         (lambda: explainer.explain("7", ranked[0], budgit=4), "unknown setting 'budgit'"),
         (lambda: explainer.explain_all(forbid=["genres"]), "unknown relation 'genres'"),
-        (lambda: explainer.explain_all(costs={"genre": 0}), "costs cannot be 0"),
+        (lambda: explainer.explain_all(costs={"genre": 0}), "costs.genre cannot be 0"),
     ]
     for ask, message in faults:
         with pytest.raises(kc.KgcausalError, match=message):

@@ -40,6 +40,7 @@ def dated(first, second):
         ("train.csv", dated("1970-01-02", "1970-01-15T00:00:00Z")),
         ("train.csv", dated("02/01/1970", "15/01/1970")),
         ("train.csv", dated("1/2/1970", "1/15/1970")),
+        ("train.csv", dated('"86,400"', '"1,209,600.0"')),
         ("train.csv", dated("2 January 1970", '"Jan 15, 1970"')),
     ],
 )
@@ -72,6 +73,7 @@ def test_another_encoding_has_to_be_named(tmp_path, encoding):
         ("train.csv", "user,item\n1,2\n \n3,\n", "row 4: item is empty"),
         ("train.csv", "user,item\n1,2\n3,4,5\n", "row 3: 3 cells"),
         ("train.csv", 'user,item\n1,"2\n3,4\n5,6\n', "row 2: .*quote"),
+        ("train.csv", CLEAN + "Total,2,7.5,\n", "row 4: .* totals"),
         ("train.csv", CLEAN.replace("3.5", "x"), "row 2: rating 'x' is not a number"),
         ("train.csv", dated("03/04/2020", "05/06/2020"), "row 2: .* day or month first"),
         ("train.csv", dated("13/04/2020", "04/13/2020"), "row 3: .* month first"),

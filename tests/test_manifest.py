@@ -34,7 +34,7 @@ def items(tmp_path, table, **attributes):
     ],
 )
 def test_cells_become_values(tmp_path, cells, recoding, expected):
-    table = "item,x\n" + "".join(
+    table = "item,X\n" + "".join(
         f"{item},{cell}\n" for item, cell in zip("abc", cells, strict=True)
     )
     assert items(tmp_path, table, x=recoding) == [

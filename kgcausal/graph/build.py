@@ -33,7 +33,7 @@ def build_graph(
     builder.notes += notes
     for table in builder.tables.values():
         table.attrs.setdefault("day_first", day_first)
-    return builder.build(origin or {})
+    return builder.build({**(origin or {}), "min_rating": min_rating})
 
 
 def _ids(kind: str, *columns: pd.Series) -> IdMap:

@@ -65,11 +65,17 @@ def _text(column: pd.Series) -> pd.Series:
 def _decimal_text(column: pd.Series, decimal: str | None) -> pd.Series:
     """3,5 is 3.5, unless the column also has points or every comma could mark thousands."""
     text = _text(column)
+    commas = text[text.str.contains(",", regex=False)]
+    for one, other in (".,", ",."):  # 1,234.5 shows which is which
+        if (
+            decimal is None
+            and commas.str.fullmatch(_GROUPED.format(mark=f"[{other}]") + rf"[{one}]\d+").any()
+        ):
+            decimal = one
     if decimal is not None:
         mark = "," if decimal == "." else "."
         grouped = text.str.fullmatch(_GROUPED.format(mark=f"[{mark}]") + rf"([{decimal}]\d*)?")
         return text.mask(grouped, text.str.replace(mark, "")).str.replace(decimal, ".")
-    commas = text[text.str.contains(",", regex=False)]
     if commas.str.fullmatch(_GROUPED.format(mark=",")).all():
         return text
     return text if text.str.contains(".", regex=False).any() else text.str.replace(",", ".")

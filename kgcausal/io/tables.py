@@ -21,6 +21,7 @@ from kgcausal.io.limits import MAX_ROWS, MAX_TABLE_BYTES
 from kgcausal.io.text import BLOCK, check_unpacked, open_bytes, reading, suffix_of
 
 _TABLE_FILE = re.compile(r"(.+)\.(csv|tsv|parquet)(\.gz)?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 def table_name(path: Path) -> str | None:
@@ -129,7 +130,17 @@ def _read_text(path: Path, schema: Schema, dialect: Dialect) -> pd.DataFrame:
     table = None
     pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(cells, copy=False).set_axis(list(names.values()), axis=1)
-    return frame.set_axis(numbers[0].append(numbers[1:]))
+    frame = frame.set_axis(numbers[0].append(numbers[1:]))
+    first = frame.iloc[:, 0]
+    if (
+        len(frame) > 1
+        and _TOTAL.fullmatch(str(first.iloc[-1]))
+        and (first == first.iloc[-1]).sum() == 1
+    ):
+        raise DataError(
+            f"{path}, row {frame.index[-1]}: this looks like a row of totals: delete it"
+        )
+    return frame
 
 
 def _encoded(ids: pa.ChunkedArray) -> pa.ChunkedArray:

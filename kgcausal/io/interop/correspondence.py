@@ -46,7 +46,9 @@ class Correspondence:
             f"edges {key}: not read, as they are neither interactions nor attributes"
             for key in sorted(unread)
         ]
-        self.graph = replace(graph, notes=(*graph.notes, *notes), origin={"types": self._types()})
+        self.graph = replace(
+            graph, notes=(*graph.notes, *notes), origin={**graph.origin, "types": self._types()}
+        )
 
     def _value_names(self) -> dict[str, pd.Index]:
         """A node's id, with its type where another type has that id too or it is a bare number."""

@@ -47,8 +47,8 @@ def extract(
     if links is None:
         links = item_entities(triples, context.items, context.rdf.item_prefix)
     else:
-        links = checked_links(links)
         notes = _link_notes(links, spec, context.items)
+        links = checked_links(links)
     users = user_entities(triples, context.users, context.rdf.user_prefix)
     entities = links["entity"].drop_duplicates()
     walk = Walk(triples, spec, names, entities, users, context.interactions, context.rdf.language)
@@ -93,9 +93,12 @@ def extract(
 
 def _link_notes(links: pd.DataFrame, spec: Knowledge, items: pd.Index) -> list[str]:
     assert spec.links is not None
+    whole = links[["item", "entity"]].notna().all(axis=1).to_numpy()
+    shared = links["entity"].duplicated() & ~links.duplicated(["item", "entity"])
     oddities = {
-        "items that share an entity with an earlier one": links["entity"].duplicated().to_numpy(),
-        "items that no other table has": ~among(links["item"], items),
+        "rows dropped for an empty cell": ~whole,
+        "items that share an entity with an earlier one": whole & shared.to_numpy(),
+        "items that no other table has": whole & ~among(links["item"], items),
     }
     return [
         f"{spec.links.file[0]}: {what}, first in row {links.index[odd][0]}: {odd.sum():,}"

@@ -18,7 +18,7 @@ from kgcausal.io.knowledge.naming import Names
 from kgcausal.io.knowledge.tables import Context, extract
 from kgcausal.io.manifest.sources import Sources
 from kgcausal.io.manifest.spec import Knowledge, Manifest, Source, Split, Wide
-from kgcausal.io.manifest.wide import long_rows
+from kgcausal.io.manifest.wide import columns_of, long_rows
 
 LINKS = Schema((), ("entity", "item"))
 LABELS = Schema(("entity",), ("label",))
@@ -102,9 +102,7 @@ class _Assembly:
 
     def _note_unread(self, table: pd.DataFrame, source: Wide, *read: str) -> None:
         used = {
-            c
-            for name, a in (source.attributes or {}).items()
-            for c in a.flags or [a.column or name]
+            c for name, a in (source.attributes or {}).items() for c in columns_of(table, name, a)
         }
         if unread := [c for c in table if c not in (*read, *used) and not c.startswith("_")]:
             self.notes.append(

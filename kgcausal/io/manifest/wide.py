@@ -23,7 +23,7 @@ def long_rows(table: pd.DataFrame, key: str, attributes: Mapping[str, Attribute]
     """The columns `key`, relation and value, under the table's own row numbers."""
     blocks = [pd.DataFrame(columns=[key, "relation", "value"], dtype="str")]
     for relation, attribute in attributes.items():
-        columns = attribute.flags or (attribute.column or relation,)
+        columns = columns_of(table, relation, attribute)
         for column in columns:
             if column not in table:
                 raise DataError(
@@ -44,6 +44,13 @@ def long_rows(table: pd.DataFrame, key: str, attributes: Mapping[str, Attribute]
     rows = pd.concat(blocks)
     rows.attrs = table.attrs
     return rows
+
+
+def columns_of(table: pd.DataFrame, relation: str, attribute: Attribute) -> list[str]:
+    """In the table's own capitals."""
+    spelt = {name.casefold(): name for name in table}
+    wanted = attribute.flags or (attribute.column or relation,)
+    return [name if name in table else spelt.get(name.casefold(), name) for name in wanted]
 
 
 def _flagged(table: pd.DataFrame, column: str, relation: str) -> pd.Series:
