@@ -14,6 +14,7 @@ import kgcausal as kc
 DATA = Path(os.environ.get("KGCAUSAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 REFERENCE = ("movielens-100k", "movielens-1m", "lastfm")
+SEEDS = (0, 1, 2)
 
 
 OTHERS = ("kgcn-music", "ml-100k-recbole-fix", "coat", "ciao", "filmtrust")

@@ -7,6 +7,9 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from kgcausal import datasets as datasets
+    from kgcausal.debias import DENC as DENC
+    from kgcausal.debias import CaDSI as CaDSI
+    from kgcausal.debias import HINpolicy as HINpolicy
     from kgcausal.errors import KgcausalError as KgcausalError
     from kgcausal.explain import Explainer as Explainer
     from kgcausal.explain import Explanation as Explanation
@@ -20,6 +23,9 @@ if TYPE_CHECKING:
     from kgcausal.io.interop.pyg import from_pyg as from_pyg
     from kgcausal.io.interop.scipy import from_scipy as from_scipy
     from kgcausal.io.loading import from_rdflib as from_rdflib
+    from kgcausal.io.text_features import embed_text as embed_text
+    from kgcausal.models import MF as MF
+    from kgcausal.models import MMGCN as MMGCN
     from kgcausal.models import LightGCN as LightGCN
     from kgcausal.models import Recommender as Recommender
     from kgcausal.models.external.adapters import from_arrays as from_arrays
@@ -32,15 +38,21 @@ if TYPE_CHECKING:
 # Names load on first use: torch takes seconds to import, and `kgcausal --help` needs none of it.
 _HOMES = {
     "Audit": "fairness",
+    "CaDSI": "debias",
+    "DENC": "debias",
     "Edit": "graph",
     "Evaluator": "whatif",
     "Explainer": "explain",
     "Explanation": "explain",
+    "HINpolicy": "debias",
     "KgcausalError": "errors",
     "KnowledgeGraph": "graph",
     "LightGCN": "models",
+    "MF": "models",
+    "MMGCN": "models",
     "Recommender": "models",
     "audit": "fairness",
+    "embed_text": "io.text_features",
     "fix": "fairness",
     "from_arrays": "models.external.adapters",
     "from_networkx": "io.interop.networkx",

@@ -37,9 +37,13 @@ def entries_of(matrix: csr_array, rows: Ints) -> tuple[Ints, Ints]:
 
 
 def kept_entries(matrix: csr_array, keep: Bools) -> csr_array:
-    """A matrix of ones without the entries where `keep` is false."""
+    """The matrix without the entries where `keep` is false."""
     starts = np.concatenate([[0], np.cumsum(keep)], dtype=np.int32)[matrix.indptr]
-    return csr_array((matrix.data[: starts[-1]], matrix.indices[keep], starts), shape=matrix.shape)
+    return csr_array((matrix.data[keep], matrix.indices[keep], starts), shape=matrix.shape)
+
+
+def one_row(columns: Ints, width: int) -> csr_array:
+    return csr_array((np.ones(len(columns)), columns, [0, len(columns)]), shape=(1, width))
 
 
 def slices(total: int, size: int) -> Iterator[slice]:

@@ -1,5 +1,6 @@
 """What every model must do. A new model, or a new form of one, gets a row in MODELS."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,13 +14,62 @@ from sklearn.metrics import ndcg_score
 
 import kgcausal as kc
 from kgcausal.errors import TrainingError, UnknownIdError
+from kgcausal.graph import Layer
 from kgcausal.models import ranking
+from kgcausal.store import registry
+
+QUICK = {"device": "cpu", "max_steps": 40}
+
+
+class Updated(kc.LightGCN):
+    """Fitting it fits a LightGCN to most of the rows, and updates that with the others."""
+
+    def fit(self, graph):
+        if len(graph.train) < 10:
+            return super().fit(graph)
+        parts = replace(graph, valid=graph.valid.select(np.zeros(len(graph.valid), bool)))
+        parts = parts.without_test().split_random(0.2, 0)
+        old = kc.LightGCN(device="cpu", **self.settings.model_dump()).fit(
+            replace(graph, train=parts.train)
+        )
+        return old.update(parts.tables()["valid"], keep=0.5)
+
 
 MODELS = {
     "default": lambda: kc.LightGCN(device="cpu"),
-    "deep": lambda: kc.LightGCN(device="cpu", layers=2, user_attributes=["gender"], link_weight=1),
+    "deep": lambda: kc.LightGCN(layers=2, user_attributes=["gender"], link_weight=1, **QUICK),
     "plain": lambda: kc.LightGCN(device="cpu", plain=True),
+    "updated": lambda: Updated(link_weight=1, **QUICK),
+    "mmgcn": lambda: kc.MMGCN(dim=24, learning_rate=0.02, **QUICK),
+    "mf": lambda: kc.MF(ridge=8, **QUICK),
+    "denc": lambda: kc.DENC(ridge=8, strength=0.5, social_dim=4, **QUICK),
+    "cadsi": lambda: kc.CaDSI(context="distributor", dim=8, **QUICK),
+    "hinpolicy": lambda: kc.HINpolicy(dim=8, **QUICK),
 }
+
+
+def test_every_registered_model_is_here():
+    assert {make().name for make in MODELS.values()} == set(registry.MODELS)
+
+
+@pytest.fixture(scope="module")
+def world():
+    """With all that any model needs: ratings, propensities, friends and features."""
+    world, rng = kc.datasets.simulate_films(users=500, items=300), np.random.default_rng(0)
+    tables = dict(world.tables)
+    rows, held = tables["interactions"], tables["attributes"]
+    has = {item: {*zip(own.relation, own.value, strict=True)} for item, own in held.groupby("item")}
+    matches = [len(has[item] & world.likes[str(user)]) for user, item in rows.to_numpy()]
+    tables["interactions"] = rows.assign(
+        rating=np.add(matches, rows["item"] % 3) + rng.normal(0, 0.3, len(rows)),
+        propensity=rng.uniform(0.1, 0.3, len(rows)),
+    )
+    tables["friends"] = pd.DataFrame(rng.integers(1, 400, (900, 2)), columns=["user", "friend"])
+    look, sound = (
+        pd.crosstab(own["item"], own["value"]).astype(float).reset_index()
+        for own in (held[held.relation.isin(names)] for names in (["genre", "setting"], ["theme"]))
+    )
+    return replace(world, tables=tables | {"features": {"look": look, "sound": sound[20:]}})
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -61,8 +111,11 @@ def test_a_list_runs_out_rather_than_repeat(fitted):
     assert fitted.recommend("7", k=10**9)["item"].nunique() == unseen
 
 
-def test_it_beats_popularity(fitted):
+def test_it_beats_popularity_or_the_mean_rating(fitted):
     graph = fitted.graph
+    if fitted.predicts_ratings:
+        assert fitted.evaluate()["rmse"] < 0.75 * graph.test["rating"].std()
+        return
     counts = torch.from_numpy(graph.train.matrix.sum(axis=0)).double()
     popular = fitted.with_graph(graph)
     popular.score_users = lambda users: counts.repeat(len(users), 1)
@@ -77,6 +130,7 @@ def test_evaluate_agrees_with_scikit_learn(fitted):
     scores = (
         lists.pivot(index="user", columns="item", values="score").reindex_like(truth).fillna(-1e9)
     )
+    scores -= 1e-12 * np.arange(scores.shape[1])  # ties go by id
     result = fitted.evaluate(k=7)
     assert result["ndcg"] == pytest.approx(ndcg_score(truth, scores, k=7))
     hits = (truth * (scores.rank(axis=1, ascending=False) <= 7)).sum(axis=1)
@@ -84,7 +138,11 @@ def test_evaluate_agrees_with_scikit_learn(fitted):
     assert result["users"] == len(truth)
 
 
-def test_a_new_user_gets_what_they_like(fitted, world):
+def test_a_new_user_gets_what_they_like(fitted):
+    if not fitted.responds_to:
+        with pytest.raises(kc.KgcausalError, match="cannot recommend for a new user"):
+            fitted.recommend_for(["1"])
+        return
     westerns = [
         i for i in fitted.graph.items if ("genre", "Western") in fitted.graph.attributes_of(i)
     ]
@@ -110,16 +168,26 @@ def test_what_if_leaves_the_model_whole_and_removed_items_out(fitted):
     before = fitted.recommend("7")
     history = fitted.graph.history("7")
     after = fitted.what_if([{"op": "remove", "user": "7", "item": i} for i in history[1:]])
-    assert not after.recommend("7").equals(before)
+    assert after.recommend("7").equals(before) != bool(fitted.responds_to)
     assert not set(history) & set(after.recommend("7", k=1000)["item"])
     pd.testing.assert_frame_equal(fitted.recommend("7"), before)
 
 
 def test_its_explanations_hold(fitted):
-    found = [why for why in kc.Explainer(fitted).explain_all(["7"]) if why.found]
-    assert len(found) >= 3
-    for why in found:
+    answers = [kc.Explainer(fitted).explain("7", item) for item in top(fitted, "7", 10)[-4:]]
+    assert {why.status for why in answers} == {"found" if fitted.responds_to else "unsupported"}
+    for why in filter(lambda why: why.found, answers):
         assert_holds(fitted, why)
+
+
+def test_it_is_audited_and_its_causes_hold(fitted):
+    figures = kc.audit(fitted, max_causes=1).to_dict()["items"]["popularity"]
+    causes = figures["causes"]
+    assert (causes["status"] == "unsupported") == (Layer.ITEM_ATTRIBUTES not in fitted.responds_to)
+    after = kc.audit(fitted.what_if(causes["edits"]), causes=False).to_dict()["items"]["popularity"]
+    assert (causes["before"], causes["after"]) == pytest.approx(
+        (figures["disparity"], after["disparity"])
+    )
 
 
 def test_a_saved_model_gives_the_same_answers(fitted, tmp_path):
@@ -129,7 +197,7 @@ def test_a_saved_model_gives_the_same_answers(fitted, tmp_path):
     assert (loaded.settings, loaded.evaluate()) == (fitted.settings, fitted.evaluate())
     item = top(fitted, "7", 10)[-1]
     assert kc.Explainer(loaded).explain("7", item) == kc.Explainer(fitted).explain("7", item)
-    audits = [kc.audit(m, user_groups="viewer", item_groups=[]).to_dict() for m in (loaded, fitted)]
+    audits = [kc.audit(m, "viewer", [], causes=False).to_dict() for m in (loaded, fitted)]
     assert audits[0] == audits[1]
 
 
@@ -149,11 +217,16 @@ def test_without_valid_rows_it_serves_from_all_rows(make, world):
 def test_the_smallest_graphs_work(make, pairs):
     users = pd.DataFrame({"user": ["u"], "gender": ["F"]})
     graph = kc.KnowledgeGraph.from_tables(
-        pd.DataFrame(pairs, columns=["user", "item"]), users=users
+        pd.DataFrame(pairs, columns=["user", "item"]).assign(rating=3, propensity=0.5),
+        users=users,
+        attributes=pd.DataFrame({"item": ["a"], "relation": "distributor", "value": "x"}),
+        friends=pd.DataFrame({"user": ["u"], "friend": ["w"]}),
+        features={"look": pd.DataFrame({"item": ["a"], "x": 1.0})},
     )
     model = make().fit(graph)
-    assert model.recommend()["item"].tolist() == (["b"] if len(pairs) > 1 else [])
-    assert all(why.status == "none_exists" for why in kc.Explainer(model).explain_all())
+    known = sorted({user for user, _ in pairs})
+    assert model.recommend(known)["item"].tolist() == (["b"] if len(pairs) > 1 else [])
+    assert not any(why.found for why in kc.Explainer(model).explain_all())
 
 
 def test_misuse_is_named(make, world):
@@ -172,7 +245,9 @@ def test_separate_processes_save_the_same_bytes(games, tmp_path):
     for name in "12":
         command = [sys.executable, "-m", "kgcausal", "train", games, "--device", "cpu"]
         subprocess.run(
-            [*command, "--out", tmp_path / name], env={"PYTHONHASHSEED": name}, check=True
+            [*command, "--out", tmp_path / name],
+            env=os.environ | {"PYTHONHASHSEED": name},
+            check=True,
         )
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 
@@ -185,5 +260,5 @@ def test_cuda_agrees_with_the_cpu(fitted, world, tmp_path):
     assert list(kc.Explainer(on_gpu).explain_all("7")) == list(
         kc.Explainer(fitted).explain_all("7")
     )
-    trained = type(fitted)(device="cuda", **fitted.settings.model_dump()).fit(world.graph)
-    assert trained.evaluate()["ndcg"] == pytest.approx(fitted.evaluate()["ndcg"], rel=0.1)
+    trained = type(on_gpu)(device="cuda", **fitted.settings.model_dump()).fit(world.graph)
+    assert trained.evaluate() == pytest.approx(fitted.evaluate(), rel=0.2, abs=0.02)

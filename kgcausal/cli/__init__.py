@@ -17,7 +17,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(demo.demo, data.init, data.inspect, train.train, recommend.evaluate, recommend.recommend),
+    *(
+        demo.demo,
+        data.init,
+        data.inspect,
+        train.train,
+        train.update,
+        data.embed,
+        recommend.evaluate,
+        recommend.recommend,
+    ),
     *(explain.explain, audit.audit, audit.fix),
 ):
     app.command()(_command)

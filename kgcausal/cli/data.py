@@ -1,4 +1,4 @@
-"""kgcausal init, kgcausal inspect"""
+"""kgcausal init, kgcausal inspect, kgcausal embed"""
 
 import json
 from pathlib import Path
@@ -6,8 +6,19 @@ from typing import Annotated
 
 import typer
 
-from kgcausal.cli.shared import AsJson, Data, DayFirst, Decimal, Encoding, MinRating, load_data, say
-from kgcausal.errors import DataError
+from kgcausal.cli.shared import (
+    AsJson,
+    Data,
+    DayFirst,
+    Decimal,
+    Device,
+    Encoding,
+    MinRating,
+    check_not_input,
+    load_data,
+    say,
+)
+from kgcausal.errors import DataError, KgcausalError
 
 
 def init(
@@ -45,3 +56,34 @@ def inspect(
 
     facts = describe(load_data(data, min_rating, encoding, day_first, decimal))
     print(json.dumps(facts, indent=1) if as_json else graph_text(facts))
+
+
+def embed(
+    texts: Annotated[Path, typer.Argument(metavar="TABLE", help="Items and their texts.")],
+    out: Annotated[Path, typer.Option(help="Such as DATA/features/plot.parquet.")],
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", help="Repeat for more. [default: all]")
+    ] = None,
+    encoder: Annotated[
+        str | None, typer.Option(help="A sentence-transformers model. [default: all-MiniLM-L6-v2]")
+    ] = None,
+    device: Device = "auto",
+    encoding: Encoding = None,
+) -> None:
+    """Turn item texts into features for mmgcn. It needs the extra `text`."""
+    from kgcausal.graph.schema import SCHEMAS
+    from kgcausal.io.atomic import atomic_write, check_destination
+    from kgcausal.io.dialect import Dialect
+    from kgcausal.io.tables import read_table
+    from kgcausal.io.text_features import ENCODER, embed_text
+    from kgcausal.models.settings import choose_device
+
+    if out.suffix.lower() != ".parquet":
+        raise KgcausalError(f"cannot write {out}: features go to a .parquet file")
+    check_destination(out)
+    check_not_input(out, texts)
+    table = read_table(texts, SCHEMAS["features"], Dialect.checked({"encoding": encoding}))
+    features = embed_text(table, columns, encoder or ENCODER, str(choose_device(device)))
+    with atomic_write(out) as stream:
+        features.to_parquet(stream, index=False)
+    say(f"Wrote {features.shape[1] - 1} features for {len(features):,} items to {out}")

@@ -27,7 +27,7 @@ def explain(
     model: Model,
     users: Users = None,
     item: Annotated[str | None, typer.Option(help="One item. [default: the whole top k]")] = None,
-    kind: Annotated[str, typer.Option(help="attribute, history, swap or auto.")] = "auto",
+    kind: Annotated[str, typer.Option(help="attribute, modality, history, swap or auto.")] = "auto",
     k: K = 10,
     out: Annotated[
         Path | None, typer.Option(help="A .jsonl, .parquet or .ttl file. A killed run resumes.")

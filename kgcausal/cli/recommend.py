@@ -10,7 +10,7 @@ from kgcausal.cli.shared import AsJson, Device, Format, K, Model, Style, Users, 
 
 
 def evaluate(model: Model, as_json: AsJson = False, k: K = 10, device: Device = "auto") -> None:
-    """Measure NDCG and recall on the test rows."""
+    """Measure NDCG and recall, and for a rating model its errors, on the test rows."""
     from kgcausal.store import load_model
 
     result = load_model(model, device).evaluate(k)
@@ -19,6 +19,9 @@ def evaluate(model: Model, as_json: AsJson = False, k: K = 10, device: Device = 
         return
     figures = f"NDCG@{k} {result['ndcg']:.4f}, Recall@{k} {result['recall']:.4f}"
     print(f"{figures}, over {result['users']:,} users")
+    if "rmse" in result:
+        errors = f"RMSE {result['rmse']:.4f}, MAE {result['mae']:.4f}"
+        print(f"{errors}; with items weighted equally, RMSE {result['rmse_by_item']:.4f}")
     if result["unknown_users"]:
         print(f"{result['unknown_users']:,} of them appear only in the test rows, and score zero.")
 

@@ -1,4 +1,4 @@
-"""kgcausal train"""
+"""kgcausal train, kgcausal update"""
 
 import time
 from enum import StrEnum
@@ -14,11 +14,18 @@ from kgcausal.cli.shared import (
     Device,
     Encoding,
     MinRating,
+    Model,
     Seed,
     assignments,
+    check_not_input,
     load_data,
     say,
 )
+
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="A setting; repeat for more."),
+]
 
 
 class Split(StrEnum):
@@ -30,13 +37,12 @@ class Split(StrEnum):
 def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The file to write.")],
-    model: Annotated[str, typer.Option(help="The kind of model.")] = "lightgcn",
+    model: Annotated[
+        str, typer.Option(help="lightgcn, mmgcn, mf, denc, cadsi or hinpolicy.")
+    ] = "lightgcn",
     seed: Seed = 0,
     device: Device = "auto",
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="A model setting; repeat for more."),
-    ] = None,
+    settings: Settings = None,
     split: Annotated[
         Split | None, typer.Option(help="Hold out a tenth each as valid and test, where missing.")
     ] = None,
@@ -45,7 +51,7 @@ def train(
     day_first: DayFirst = None,
     decimal: Decimal = None,
 ) -> None:
-    """Train a model and its path sampler, and save them in one file."""
+    """Train a model, and save it with its graph in one file."""
     from kgcausal.graph.placebo import attribute_signal
     from kgcausal.report.graph_text import signal_text
 
@@ -75,4 +81,38 @@ def train(
     if Evaluator(recommender).is_fast:
         Explainer(recommender).train_sampler()
     recommender.save(out)
+    say(f"Saved {out}")
+
+
+def update(
+    model: Model,
+    new_rows: Annotated[
+        str,
+        typer.Argument(
+            metavar="NEW_INTERACTIONS", help="A table, or a folder with attributes too."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="MODEL2", help="The file to write.")],
+    settings: Settings = None,
+    device: Device = "auto",
+    encoding: Encoding = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
+) -> None:
+    """Learn from new interactions, users, items and attributes without training again."""
+    from kgcausal.store import check_model_path, load_model
+
+    check_model_path(out)
+    check_not_input(out, model, Path(new_rows))
+    new = load_data(new_rows, None, encoding, day_first, decimal)
+    old, start = load_model(model, device), time.perf_counter()
+    updated = old.update(new, **assignments("--set", settings))
+    for note in new.notes:
+        say(note)
+    added = ", ".join(
+        f"{len(getattr(updated.graph, part)) - len(getattr(old.graph, part)):+,} {name}"
+        for part, name in (("train", "rows"), ("users", "users"), ("items", "items"))
+    )
+    say(f"Updated in {time.perf_counter() - start:.1f} s: {added} (keep {updated.tuned['keep']:g})")
+    updated.save(out)
     say(f"Saved {out}")

@@ -12,6 +12,7 @@ from kgcausal.explain.evidence import Chain
 from kgcausal.explain.explanation import Explanation, Status
 from kgcausal.explain.solver import Flip, Solver
 from kgcausal.explain.swaps import SwapSpace
+from kgcausal.graph import Layer
 from kgcausal.graph.changes import as_edits
 
 _PATHS_PER_EDIT = 3
@@ -56,6 +57,9 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
     clauses, paths, counterfactual = [], [], None
     for change in changes:
         target = change[2] if case.listed else change[3]
+        if space.kind == "modality":
+            clauses.append(f"its {graph.modality_names[target]}")
+            continue
         if space.kind == "history":
             clauses.append(graph.titles[target])
             paths += _paths_from(case, target) if case.listed else []
@@ -79,7 +83,7 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
     new_rank, other = space.probe.outcome(flip.changes, flip.lead * case.direction)
     other_title = None if other is None else graph.titles[other]
     text = wording.found(condition, graph.titles[case.item], case.rank, new_rank, other_title)
-    signal = None if space.kind == "history" else case.inquiry.model.attribute_signal
+    signal = case.inquiry.model.attribute_signal if space.layer is Layer.ITEM_ATTRIBUTES else None
     if signal and signal["informative"] is False:
         text += f" {wording.no_signal(signal)}"
     return Explanation(

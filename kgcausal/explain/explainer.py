@@ -21,9 +21,10 @@ from kgcausal.explain.policy import Policy, PolicyGuide
 from kgcausal.explain.question import Kind, Question
 from kgcausal.explain.reinforce import train_policy
 from kgcausal.explain.solver import Solver
-from kgcausal.explain.spaces import AttributeSpace, HistorySpace, SubsetSpace
+from kgcausal.explain.spaces import AttributeSpace, HistorySpace, ModalitySpace, SubsetSpace
 from kgcausal.explain.swaps import SwapSpace
 from kgcausal.explain.wording import ordinal
+from kgcausal.graph import Layer
 from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
 from kgcausal.threads import small_products
@@ -32,7 +33,7 @@ from kgcausal.whatif.standing import Standing
 
 SAMPLER = "sampler"  # its name among a model's saved parts
 BATCH_SIZE = 16
-_SPACES = (AttributeSpace, HistorySpace, SwapSpace)
+_SPACES = (AttributeSpace, ModalitySpace, HistorySpace, SwapSpace)
 
 
 class Explainer:
@@ -66,7 +67,7 @@ class Explainer:
         self, user: Id, item: Id, k: int = 10, kind: Kind = "auto", **options: Any
     ) -> Explanation:
         """Which few additions, to the item's attributes or to the history, bring it in?"""
-        if kind == "swap":
+        if kind in ("swap", "modality"):
             raise KgcausalError("why-not only adds: its kinds are attribute, history and auto")
         case = self._case(user, item, {"k": k, "kind": kind, **options})
         if case.listed:
@@ -179,10 +180,12 @@ class Explainer:
             space
             for space in _SPACES
             if question.kind in (space.kind, "auto") and space.layer in case.inquiry.layers
-            if case.listed or space is not SwapSpace
+            if case.listed or space in (AttributeSpace, HistorySpace)
         ]
         if not kinds:
-            ignored = {"history": "interactions", "auto": "edges"}.get(question.kind, "attributes")
+            ignored = {"history": "interactions", "modality": "features", "auto": "edges"}.get(
+                question.kind, "attributes"
+            )
             return unanswered(case, "unsupported", f"{self.model!r} reads no {ignored}")
         if case.listed and len(case.standing.leaders) <= question.k:
             return unanswered(case, "none_exists", "no other item is left to take its place")
@@ -190,7 +193,7 @@ class Explainer:
         for make_space in kinds:
             space = make_space(case)
             solver, search = Solver(space, evaluations), self._search_for(question)
-            if search == "policy" and (space.kind == "history" or not case.listed):
+            if search == "policy" and (space.layer is not Layer.ITEM_ATTRIBUTES or not case.listed):
                 search = "greedy"  # the policy walks the attributes that an item has
             exhaustive = question.search == "auto" and question.budget is None and solver.cheap
             solver.solve(partial(self._propose, solver, search), enumerate_first=exhaustive)

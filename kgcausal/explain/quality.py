@@ -23,7 +23,7 @@ def quality(model: Recommender, explanations: Iterable[Explanation]) -> dict[str
     - size: the mean number of edits among those.
     - necessity: the share that flips, among the requests that got any edits.
     - sufficiency: among those, the share where the item stays listed when only what the edits
-      name is kept, of its attributes or of the history. Why-not and fact edits are left out.
+      name is kept, of its attributes or of the history. Why-not and other edits are left out.
     """
     tally: Counter[str] = Counter()
     for why in explanations:

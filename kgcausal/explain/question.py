@@ -6,7 +6,7 @@ from pydantic import Field
 
 from kgcausal.options import Names, Options
 
-Kind = Literal["attribute", "history", "swap", "auto"]
+Kind = Literal["attribute", "modality", "history", "swap", "auto"]
 Search = Literal["auto", "policy", "greedy", "random"]
 
 MAX_EDITS = 12  # showing that a set is minimal takes all of its 2^n subsets

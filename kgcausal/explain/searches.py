@@ -33,7 +33,7 @@ def greedy(space: Space, count: int) -> Ints:
     """Candidates in the order of their summed first-order effects."""
     effects = space.case.effects
     if isinstance(space, SubsetSpace):
-        return _best_subsets(space, -space.case.direction * effects.of(space.changes), count)
+        return _best_subsets(space, space.guesses(), count)
     assert isinstance(space, SwapSpace)
     walks = space.edits_of(_each_first(effects.of_attributes(space.attributes)))
     walks = walks[is_walk(walks)]
@@ -42,7 +42,7 @@ def greedy(space: Space, count: int) -> Ints:
 
 def measured(space: SubsetSpace, count: int, leads_of: Callable[[Ints], Floats]) -> Ints:
     """`greedy` for a model without gradients: the likeliest changes are first scored one by one."""
-    guesses = -space.case.direction * space.case.effects.of(space.changes)
+    guesses = space.guesses()
     pool = np.argsort(-guesses, kind="stable")[:_MEASURED]
     leads = leads_of(space.changes[pool, None])
     if (leads < 0).any():

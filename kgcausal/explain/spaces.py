@@ -63,6 +63,10 @@ class SubsetSpace(Space):
         self.max_size = min(max_size, len(changes), case.question.max_edits)
         self.least_cost = float(self.costs(changes[:, None]).min(initial=np.inf))
 
+    def guesses(self) -> Floats:
+        """How far each change is likely to move the item towards a flip."""
+        return -self.case.direction * self.case.effects.of(self.changes)
+
     def sets(self, size: int, limit: int) -> Ints | None:
         if self.case.listed:
             subsets = self.probe.suspects(self.changes, size, limit)
@@ -92,6 +96,26 @@ class AttributeSpace(SubsetSpace):
         has_facts = inquiry.hops > 1 and (changes[:, LAYER] == Layer.FACTS).any()
         probe = case.probe(Layer.FACTS if has_facts else self.layer)
         super().__init__(case, changes, probe, len(changes))
+
+
+class ModalitySpace(SubsetSpace):
+    """Remove some of the item's modalities."""
+
+    kind = "modality"
+    layer = Layer.MODALITIES
+
+    def __init__(self, case: Case) -> None:
+        changes = make_changes(self.layer, case.item, old=case.graph.modalities.of(case.item))
+        super().__init__(case, changes, case.probe(self.layer), len(changes))
+
+    def costs(self, batch: Ints) -> Floats:
+        return np.full(len(batch), float(batch.shape[1]))
+
+    def support(self, batch: Ints) -> Floats:
+        return np.zeros(len(batch))
+
+    def guesses(self) -> Floats:
+        return np.ones(len(self.changes))
 
 
 class HistorySpace(SubsetSpace):

@@ -14,6 +14,7 @@ NAMED_WITNESSES = 2
 _ALLOWED = {
     ("attribute", True): "removals of attributes that it shares with your history",
     ("history", True): "removals from your history",
+    ("modality", True): "removals of its features",
     ("swap", True): "swaps of its attributes",
     ("auto", True): "edits of any kind",
     ("attribute", False): "attributes from your history",
@@ -60,7 +61,7 @@ def attribute_clause(
 
 
 def condition(kind: str, listed: bool, clauses: Sequence[str]) -> str:
-    if kind == "attribute":
+    if kind in ("attribute", "modality"):
         return f"{'Without' if listed else 'With'} {listing(clauses)}"
     if kind == "history":
         return f"{'Without' if listed else 'With'} {listing(clauses)} in your history"

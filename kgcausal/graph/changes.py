@@ -136,7 +136,7 @@ _ATTRIBUTE_EDITS: dict[Layer, type[AttributeEdit | UserAttributeEdit | FactEdit]
 
 
 def as_edits(graph: KnowledgeGraph, changes: Iterable[Sequence[int]]) -> list[Edit]:
-    """Changes to interactions and attributes, back in the user's own ids."""
+    """Changes, back in the user's own ids."""
     edits: list[Edit] = []
     for number, source, old, new in changes:
         layer = Layer(number)
@@ -144,6 +144,8 @@ def as_edits(graph: KnowledgeGraph, changes: Iterable[Sequence[int]]) -> list[Ed
         name, target = graph.sources(layer)[source], new if op == "add" else old
         if layer is Layer.INTERACTIONS:
             edits.append(InteractionEdit(op, name, graph.items[target]))
+        elif layer is Layer.MODALITIES:
+            edits.append(ModalityEdit(op, name, graph.modality_names[target]))
         else:
             vocabulary = graph.vocabulary(layer)
             new_value = vocabulary[new][1] if op == "replace" else None

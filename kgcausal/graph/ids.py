@@ -146,6 +146,12 @@ class AttributeMap:
         keys = self._key(self.relations.find(table["relation"]), self.values.find(table["value"]))
         return np.searchsorted(self._keys, keys)
 
+    def places_of(self, other: AttributeMap) -> Ints:
+        """The positions of another map's pairs, all of which are in this one."""
+        relations = places(other.relations.index, self.relations.index)[other.relation_of]
+        values = places(other.values.index, self.values.index)[other.value_of]
+        return np.searchsorted(self._keys, self._key(relations, values))
+
     def of_relation(self, relation: object) -> slice:
         position = self.relations.position(relation)
         start, stop = np.searchsorted(self.relation_of, [position, position + 1])

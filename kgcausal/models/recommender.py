@@ -45,6 +45,7 @@ class Recommender(ABC):
         self.attribute_signal: dict[str, Any] | None = None  # the placebo test, at training
         self._graph: KnowledgeGraph | None = None
         self._cache: dict[object, Any] = {}
+        self._exact: tuple[Tensors, Tensors] | None = None
 
     @property
     @abstractmethod
@@ -105,10 +106,10 @@ class Recommender(ABC):
             raise KgcausalError(f"user_weights must be {len(graph.users):,} positive numbers")
         self.weights, self.tuned = self._train(graph.without_test(), counts / counts.mean())
         self._graph, self._cache, self.parts, self.fixes = graph, {}, {}, ()
-        self._test_attributes()
+        self.test_attributes()
         return self
 
-    def _test_attributes(self) -> None:
+    def test_attributes(self) -> None:
         reads_them = Layer.ITEM_ATTRIBUTES in self.responds_to
         self.attribute_signal = attribute_signal(self.graph) if reads_them else None
 
@@ -117,6 +118,17 @@ class Recommender(ABC):
         if build not in self._cache:
             self._cache[build] = build(self)
         return self._cache[build]
+
+    @property
+    def exact_weights(self) -> Tensors:
+        """In float64, on the model's device. Copies on edited graphs share them."""
+        if self._exact is None or self._exact[0] is not self.weights:
+            exact = {
+                name: (values.double() if values.is_floating_point() else values).to(self.device)
+                for name, values in self.weights.items()
+            }
+            self._exact = self.weights, exact
+        return self._exact[1]
 
     def with_graph(self, graph: KnowledgeGraph) -> Self:
         """A copy with the same weights that serves from another graph with the same ids."""
@@ -132,6 +144,15 @@ class Recommender(ABC):
     def what_if(self, edits: Edits) -> Self:
         """The same weights on the edited graph, by a plain full forward pass."""
         return self.with_graph(self.graph.edit(edits))
+
+    def update(self, new_rows: pd.DataFrame | KnowledgeGraph, **options: Any) -> Self:
+        """A new model that has learnt from further interactions too, by CIGC; this one stays whole.
+
+        Tables as in `from_tables` may come with them. docs/cigc.md has the other options.
+        """
+        from kgcausal.debias.cigc.update import update
+
+        return update(self, new_rows, **options)
 
     def lists(self, users: Ints, k: int) -> Lists:
         """`recommend` by position."""
@@ -214,7 +235,7 @@ class Recommender(ABC):
         save_model(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cache": {}}
+        return vars(self) | {"_cache": {}, "_exact": None}
 
     def __repr__(self) -> str:
         changed = self.settings.model_dump(exclude_defaults=True)

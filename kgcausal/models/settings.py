@@ -16,6 +16,13 @@ class Settings(Options):
     patience: int = Field(default=3, ge=1)
 
 
+class BatchSettings(Settings):
+    """For models that are trained by a softmax over items."""
+
+    batch_users: int = Field(default=1024, ge=1)
+    batch_items: int = Field(default=4096, ge=2)
+
+
 def choose_device(name: str) -> torch.device:
     """`auto` is CUDA where there is one, and otherwise the CPU."""
     if name == "auto":

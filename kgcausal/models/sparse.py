@@ -1,8 +1,9 @@
-"""A fixed sparse matrix that multiplies torch tensors, with gradients."""
+"""Sparse matrices beside torch: in products, with gradients, and among weights."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 
-from kgcausal.arrays import column_sizes, row_sizes
+from kgcausal.arrays import Ints
 
 
 class SparseOperator:
@@ -28,13 +29,12 @@ class SparseOperator:
 
     @cached_property
     def degrees(self) -> Tensor:
-        """The number of entries in each row, as a column."""
-        matrix = self.matrix
-        sizes = row_sizes(matrix) if matrix.format == "csr" else column_sizes(matrix.T)
-        return torch.from_numpy(sizes).to(self._like)[:, None]
+        """The sum of each row, as a column."""
+        sums = self.matrix @ np.ones(self.matrix.shape[1])
+        return torch.from_numpy(sums).to(self._like)[:, None]
 
     @cached_property
-    def _tensor(self) -> Tensor:
+    def tensor(self) -> Tensor:
         matrix = self.matrix.tocsr()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
@@ -47,6 +47,9 @@ class SparseOperator:
                 check_invariants=False,
             )
 
+    def mean(self, dense: Tensor) -> Tensor:
+        return (self @ dense) / self.degrees.clip(min=1)
+
     def __matmul__(self, dense: Tensor) -> Tensor:
         if not self.matrix.nnz:
             return dense.new_zeros(self.matrix.shape[0], dense.shape[1])
@@ -57,8 +60,29 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, operator: SparseOperator, dense: Tensor) -> Tensor:
         ctx.operator = operator
-        return operator._tensor @ dense.contiguous()
+        return operator.tensor @ dense.contiguous()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, ctx.operator.transposed @ gradient
+
+
+def take(values: Tensor, rows: Ints) -> Tensor:
+    """Unlike values[rows], this has a backward pass that repeats exactly."""
+    return values.index_select(0, torch.tensor(rows, dtype=torch.int64, device=values.device))
+
+
+def sparse_weights(name: str, matrix: csr_array) -> dict[str, Tensor]:
+    return {
+        f"{name}_starts": torch.from_numpy(matrix.indptr.astype(np.int32)),
+        f"{name}_targets": torch.from_numpy(matrix.indices.astype(np.int32)),
+        f"{name}_values": torch.from_numpy(matrix.data.astype(np.float32)),
+    }
+
+
+def stored_matrix(weights: Mapping[str, Tensor], name: str, shape: tuple[int, int]) -> csr_array:
+    """The way back from `sparse_weights`; all zeros where the weights have none."""
+    if f"{name}_values" not in weights:
+        return csr_array(shape)
+    parts = (weights[f"{name}_{part}"].cpu().numpy() for part in ("values", "targets", "starts"))
+    return csr_array(tuple(parts), shape=shape)

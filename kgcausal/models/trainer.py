@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from kgcausal.errors import TrainingError
 from kgcausal.models.settings import Settings
@@ -40,18 +41,14 @@ def train(
     With `validate` (higher is better), stop when it no longer improves and keep the best weights.
     """
     steps = min(steps or settings.max_steps, settings.max_steps)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
+    optimiser = _AdamW(list(network.parameters()), settings)
     average = copy.deepcopy(network).requires_grad_(False)
     best, best_score, waited = Trained(average, steps), -torch.inf, 0
     with progress_bar(description, None if validate else steps, "steps") as bar:
         for step in range(1, steps + 1):
             with torch.enable_grad():
                 value = loss(network)
-                optimiser.zero_grad()
-                value.backward()
-            optimiser.step()
+                optimiser.step(value)
             for kept, live in zip(average.parameters(), network.parameters(), strict=True):
                 kept.lerp_(live.detach(), max(_AVERAGING, 1 / step))
             bar.update()
@@ -68,6 +65,46 @@ def train(
             if waited >= settings.patience:
                 break
     return best
+
+
+class _AdamW:
+    """torch's own AdamW step, without its Optimizer class, which takes two seconds to import."""
+
+    def __init__(self, parameters: list[nn.Parameter], settings: Settings) -> None:
+        self._settings = settings
+        self._parameters = [values for values in parameters if values.requires_grad]
+        self._states = [
+            (
+                torch.zeros_like(values),
+                torch.zeros_like(values),
+                torch.zeros((), device=values.device),
+            )
+            for values in self._parameters
+        ]
+
+    def step(self, loss: Tensor) -> None:
+        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True)
+        used = [
+            (values, gradient.contiguous(), *state)
+            for values, gradient, state in zip(
+                self._parameters, gradients, self._states, strict=True
+            )
+            if gradient is not None
+        ]
+        values, slopes, means, squares, steps = map(list, zip(*used, strict=True))
+        settings = self._settings
+        with torch.no_grad():
+            adamw(
+                *(values, slopes, means, squares, [], steps),
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=settings.learning_rate,
+                weight_decay=settings.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
 
 
 def _check_finite(network: nn.Module, loss: Tensor, step: int, settings: Settings) -> None:

@@ -46,7 +46,7 @@ _FIELDS = [
     *((name, pa.int64()) for name in ("k", "rank", "new_rank", "evaluations", "proof_evaluations")),
     ("cost", pa.float64()),
     ("attribute_signal", pa.bool_()),
-    ("edits", pa.list_(pa.struct(_texts("op user item head relation value new_value")))),
+    ("edits", pa.list_(pa.struct(_texts("op user item head relation value new_value modality")))),
     ("paths", pa.list_(pa.struct(_PATH))),
     ("counterfactual", pa.struct(_texts("item relation value"))),
 ]

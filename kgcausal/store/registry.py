@@ -1,9 +1,12 @@
 """The names of models, as `--model` and saved files give them."""
 
+from kgcausal.debias import DENC, CaDSI, HINpolicy
 from kgcausal.errors import check_choice
-from kgcausal.models import LightGCN, Recommender
+from kgcausal.models import MF, MMGCN, LightGCN, Recommender
 
-MODELS: dict[str, type[Recommender]] = {model.name: model for model in (LightGCN,)}
+MODELS: dict[str, type[Recommender]] = {
+    model.name: model for model in (LightGCN, MMGCN, MF, DENC, CaDSI, HINpolicy)
+}
 
 
 def model_named(name: str) -> type[Recommender]:

@@ -99,7 +99,8 @@ class Gradients(Effects):
         watched = np.flatnonzero(contrast)
         slope = self._slope(self._user, contrast[watched] @ state.item_keys[watched])
         share = max(len(self._history), 1) ** (state.settings.degree_power - 1)
-        return state.messages[items] @ slope * share + state.links[items] @ contrast
+        strengths = state.forward.strengths.of(self._standing.user, items)
+        return strengths * (state.messages[items] @ slope * share + state.links[items] @ contrast)
 
     def _relative(self, attributes: Ints) -> Floats:
         unit = self._share * inverse_norm(self._vector @ self._vector, self._state.settings)

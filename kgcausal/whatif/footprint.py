@@ -18,7 +18,7 @@ class Footprint:
     """Nodes are numbered users first, then items."""
 
     shifts: dict[int, Floats]  # the change to a node's input vector
-    edges: dict[tuple[int, int], int]  # (user, item) -> -1 or +1, by position
+    edges: dict[tuple[int, int], float]  # (user, item) -> the strength that is added or taken
     nodes: list[int]  # all that are touched
 
     @classmethod
@@ -39,7 +39,10 @@ class Footprint:
             graph.user_attributes, signs.get(Layer.USER_ATTRIBUTES, {}), table, table, []
         )
         shifts |= {first_item + item: shift for item, shift in of_items.items()}
-        edges = signs.get(Layer.INTERACTIONS, {})
+        edges = {
+            (user, item): sign * float(state.forward.strengths.of(user, np.array(item)))
+            for (user, item), sign in signs.get(Layer.INTERACTIONS, {}).items()
+        }
         ends = {node for user, item in edges for node in (user, first_item + item)}
         return cls(shifts, edges, sorted(ends | shifts.keys()))
 

@@ -22,7 +22,9 @@ class HistoryProbe(Probe):
         super().__init__(model, standing, item)
         self._state = state = model.cached(State)
         history = state.graph.train.of(standing.user)
-        self._total, self._count = state.messages[history].sum(axis=0), len(history)
+        self._strengths = state.forward.strengths.of(standing.user, np.arange(len(state.items)))
+        own = self._strengths[history]
+        self._total, self._count = own @ state.messages[history], own.sum()
 
     def _moves(self, named: Ints, signs: Floats) -> Floats:
         """How each candidate moves the user's query."""
@@ -58,19 +60,19 @@ class HistoryProbe(Probe):
         return block[:, :-1].T if flip else block[:, :-1]
 
     def _scores(self, batch: Ints) -> Floats:
-        named, signs = _named(batch)
+        named, signs = self._named(batch)
         items = np.arange(len(self._state.items))
         return self._scores_of(items, named, signs, self._moves(named, signs))
 
     def _margins(self, batch: Ints) -> Floats:
-        named, signs = _named(batch)
+        named, signs = self._named(batch)
         moves = self._moves(named, signs)
         leaders = self.standing.leaders[self.standing.leaders != self.item]
         scores = self._scores_of(np.append(leaders, self.item), named, signs, moves)
         own, bars = rounded(scores[:, -1]), self._bar(scores[:, :-1], leaders)
         # Any other rival matters only if it could pass the bar that the leaders already set.
         most, least = self._state.link_extremes
-        added, removed = ((signs == sign).sum(axis=1).max(initial=0) for sign in (1, -1))
+        added, removed = ((sign * signs).clip(min=0).sum(axis=1).max(initial=0) for sign in (1, -1))
         reach = self.standing.scores + added * most - removed * least
         reach[self.item] = -np.inf
         floors = bars - np.sqrt(np.vecdot(moves, moves)) - CLOSE_CALL
@@ -83,8 +85,8 @@ class HistoryProbe(Probe):
             bars[rows] = self._bar(scores, rivals)
         return own - bars
 
-
-def _named(batch: Ints) -> tuple[Ints, Floats]:
-    """The item that each change names, and whether it is added (1), removed (-1) or padding."""
-    signs = (batch[..., NEW] != NONE).astype(np.float64) - (batch[..., OLD] != NONE)
-    return np.maximum(batch[..., OLD], batch[..., NEW]), signs
+    def _named(self, batch: Ints) -> tuple[Ints, Floats]:
+        """The item that each change names, and the strength that it adds or takes, if any."""
+        signs = (batch[..., NEW] != NONE).astype(np.float64) - (batch[..., OLD] != NONE)
+        named = np.maximum(batch[..., OLD], batch[..., NEW])
+        return named, signs * self._strengths[named]

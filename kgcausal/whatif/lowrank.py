@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array
 
-from kgcausal.arrays import Floats, Ints, row_sizes, slices
+from kgcausal.arrays import Floats, Ints, slices
 from kgcausal.models import LightGCN
 from kgcausal.models.lightgcn.convolution import (
     final_vectors,
@@ -36,16 +36,16 @@ class LowRank:
     def __init__(self, model: LightGCN) -> None:
         self._model = model
         self.state = state = model.cached(State)
-        users, items, train = state.forward.users, state.forward.items, state.graph.train
+        users, items, train = state.forward.users, state.forward.items, state.forward.histories
         self._inputs = state.stacked(users.inputs, items.inputs)
         self._layers = [
             state.stacked(*pair) for pair in zip(users.layers, items.layers, strict=True)
         ]
         self._final = state.stacked(users.final, items.final)
         self._item_nodes = slice(len(state.users), len(self._final) - 1)
-        adjacency = block_array([[None, train.matrix], [train.reverse, None]], format="csr")
+        adjacency = block_array([[None, train], [train.T, None]], format="csr")
         adjacency.resize((len(self._final), len(self._final)))
-        self._degrees = row_sizes(adjacency).astype(np.float64)[:, None]
+        self._degrees = adjacency.sum(axis=1, dtype=np.float64)[:, None]
         self._step = (diags_array(1 / self._degrees[:, 0].clip(min=1)) @ adjacency).tocsc()
         self._columns: dict[int, Floats] = {}
 
@@ -104,7 +104,11 @@ class LowRank:
         for k in range(depth):
             carried = self._layers[k + 1][nodes]
             carried += sum(among[..., k - m] @ surplus[m] for m in range(k + 1))
-            layer = (old_degrees * carried + edges @ layer) * (degrees > 0) / degrees.clip(min=1)
+            layer = (
+                (old_degrees.clip(min=1) * carried + edges @ layer)
+                * (degrees > 0)
+                / degrees.clip(min=1)
+            )
             surplus.append(layer - carried)
             heard += layer
         touched = final_vectors(inputs, heard, degrees, state.settings)
@@ -147,10 +151,11 @@ class LowRank:
             for (owner, item), sign in footprint.edges.items()
             if owner == user
         ]
-        rows, items, signs = np.array(own, dtype=np.int64).reshape(-1, 3).T
+        *places, signs = np.array(own).reshape(-1, 3).T
+        rows, items = np.array(places, dtype=np.int64)
         changes = csr_array((signs, (rows, items)), shape=(len(footprints), len(state.items)))
         offsets = (changes @ state.links).toarray()
-        offsets += state.bias + state.links[state.graph.train.of(user)].sum(axis=0)
+        offsets += state.bias + (state.forward.histories[[user]] @ state.links).toarray()
         offsets[:, state.graph.seen.of(user)] = -np.inf
         offsets[rows, items] = -np.inf
         return offsets

@@ -33,9 +33,7 @@ class Population:
         """Bias, links and seen items cost more than the similarities, and no edit moves them."""
         if (offsets := self._offsets.get(chunk.start)) is None:
             users = self.users[chunk]
-            offsets = leave_out(
-                forward.offsets(forward.graph.train.matrix[users]), self._seen, users
-            )
+            offsets = leave_out(forward.offsets(forward.histories[users]), self._seen, users)
             if chunk.stop * self._seen.shape[1] <= _KEPT_CELLS:
                 self._offsets[chunk.start] = offsets
         return offsets

@@ -34,7 +34,7 @@ class Wrapped(Recommender):
         if self._differs(graph):
             raise KgcausalError("the model gives other scores each time: call its eval() first")
         self._layers = frozenset(layer for layer in Layer if self._reads(layer))
-        self._test_attributes()
+        self.test_attributes()
 
     def _differs(self, graph: KnowledgeGraph) -> bool:
         return not agree(self.weights["scores"], self._run(graph).scores(self._tried))

@@ -55,7 +55,7 @@ def convolve(
     """Propagate input vectors over the user-item edges."""
 
     def mean(operator: SparseOperator, vectors: Tensor | None) -> Tensor | None:
-        return None if vectors is None else (operator @ vectors) / operator.degrees.clip(min=1)
+        return None if vectors is None else operator.mean(vectors)
 
     def side(inputs: Tensor | None, layers: list[Tensor | None], degrees: Tensor) -> Side:
         zero = items.new_zeros(())

@@ -16,10 +16,10 @@ from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.convolution import convolve, final_vectors, normalised
 from kgcausal.models.lightgcn.inputs import Inputs
-from kgcausal.models.lightgcn.links import links_of
 from kgcausal.models.lightgcn.queries import Queries, filters_of
 from kgcausal.models.lightgcn.settings import LightGCNSettings
-from kgcausal.models.sparse import SparseOperator
+from kgcausal.models.lightgcn.strengths import Strengths
+from kgcausal.models.sparse import SparseOperator, stored_matrix
 
 
 class Forward:
@@ -28,14 +28,16 @@ class Forward:
     ) -> None:
         self.graph, self.settings, self.weights = graph, settings, weights
         self.inputs = Inputs(graph, settings, weights)
-        edges = SparseOperator(graph.train.matrix, weights["item_ids"])
+        self.strengths = Strengths(weights, graph.train.matrix.shape)
+        self.histories = self.strengths.weigh(graph.train.matrix)
+        edges = SparseOperator(self.histories, weights["item_ids"])
         self.users, self.items = convolve(
             edges, self.inputs.users(weights), self.inputs.items(weights), settings
         )
         self.scale = 1 / float(weights["temperature"])
         self.queries = Queries(settings, self.scale, filters_of(weights))
         self.bias = weights["item_bias"]
-        self.links = links_of(weights, len(graph.items))
+        self.links = stored_matrix(weights, "link", (len(graph.items), len(graph.items)))
         self.item_keys = normalised(self.items.final, settings)
 
     def similarities(self, vectors: Tensor) -> Tensor:
@@ -49,24 +51,22 @@ class Forward:
         return self.offsets(histories).addmm_(self.queries(vectors), self.item_keys.T)
 
     def score_users(self, users: Ints) -> Tensor:
-        return self._scores(self.users.final[users], self.graph.train.matrix[users])
+        return self._scores(self.users.final[users], self.histories[users])
 
-    def score_history(self, items: Ints) -> Tensor:
-        """A user with no input of their own, who hears the items and is not heard by them."""
-        history = csr_array(
-            (np.ones(len(items)), items, [0, len(items)]), shape=(1, len(self.graph.items))
-        )
-        edges = SparseOperator(history, self.bias)
+    def score_histories(self, histories: csr_array, users: Ints | None = None) -> Tensor:
+        """For users who hear the items and are not heard by them: new ones, or these."""
+        edges = SparseOperator(histories, self.bias)
         total = sum(edges @ layer for layer in self.items.layers[:-1] if layer is not None)
         heard = total / edges.degrees.clip(min=1)
-        vector = final_vectors(torch.zeros_like(heard), heard, edges.degrees, self.settings)
-        return self._scores(vector, history)
+        inputs = self.users.inputs
+        own = torch.zeros_like(heard) if users is None or inputs is None else inputs[users]
+        return self._scores(final_vectors(own, heard, edges.degrees, self.settings), histories)
 
     def score_pairs(self, users: Ints, items: Ints) -> Tensor:
         queries = self.queries(self.users.final[users])
         scores = (queries * self.item_keys[items]).sum(dim=1) + self.bias[items]
         distinct, rows = np.unique(users, return_inverse=True)
-        linked = self.graph.train.matrix[distinct] @ self.links
+        linked = self.histories[distinct] @ self.links
         linked.sort_indices()
         return scores + torch.from_numpy(linked[rows, items]).to(scores)
 

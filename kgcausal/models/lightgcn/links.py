@@ -5,12 +5,9 @@ They are the strongest weights of EASE (Steck 2019), a ridge regression of each 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 import torch
 from scipy.sparse import csr_array, diags_array
-from torch import Tensor
 
 from kgcausal.arrays import Floats, column_sizes
 
@@ -46,18 +43,3 @@ class LinkFitter:
         links = csr_array((values.ravel(), (sources.ravel(), targets)), shape=shape)
         links.eliminate_zeros()
         return links
-
-
-def link_weights(links: csr_array) -> dict[str, Tensor]:
-    return {
-        "link_starts": torch.from_numpy(links.indptr.astype(np.int32)),
-        "link_targets": torch.from_numpy(links.indices.astype(np.int32)),
-        "link_values": torch.from_numpy(links.data.astype(np.float32)),
-    }
-
-
-def links_of(weights: Mapping[str, Tensor], size: int) -> csr_array:
-    if "link_values" not in weights:
-        return csr_array((size, size))
-    parts = (weights[f"link_{part}"].cpu().numpy() for part in ("values", "targets", "starts"))
-    return csr_array(tuple(parts), shape=(size, size))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.arrays import Floats, Ints, one_row
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.forward import Forward
 from kgcausal.models.lightgcn.settings import LightGCNSettings
@@ -45,18 +45,13 @@ class LightGCN(Recommender):
         return self.cached(LightGCN._forward)
 
     def _forward(self) -> Forward:
-        graph = self.graph
-        weights = {
-            name: (values.double() if values.is_floating_point() else values).to(self.device)
-            for name, values in self.weights.items()
-        }
-        return Forward(graph, self.settings, weights)
+        return Forward(self.graph, self.settings, self.exact_weights)
 
     def score_users(self, users: Ints) -> Tensor:
         return self.forward.score_users(users)
 
     def score_history(self, items: Ints) -> Tensor:
-        return self.forward.score_history(items)
+        return self.forward.score_histories(one_row(items, len(self.graph.items)))
 
     def score_pairs(self, users: Ints, items: Ints) -> Tensor:
         return self.forward.score_pairs(users, items)

@@ -4,13 +4,13 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from kgcausal.models.settings import Settings
+from kgcausal.models.settings import BatchSettings
 from kgcausal.options import Names
 
 _NOT_IN_THE_PAPER = ("user_attributes", "temperature", "link_weight")
 
 
-class LightGCNSettings(Settings):
+class LightGCNSettings(BatchSettings):
     plain: bool = False
     dim: int = Field(default=64, ge=1, le=4096)
     layers: int = Field(default=1, ge=1, le=8)
@@ -19,8 +19,6 @@ class LightGCNSettings(Settings):
     user_attributes: Names = ()
     temperature: float | None = Field(default=None, ge=1e-3)
     link_weight: float | None = Field(default=None, ge=0)
-    batch_users: int = Field(default=1024, ge=1)
-    batch_items: int = Field(default=4096, ge=2)
 
     @model_validator(mode="before")
     @classmethod

@@ -12,21 +12,17 @@ from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.holdout import Holdout
 from kgcausal.models.lightgcn.forward import Forward
-from kgcausal.models.lightgcn.links import LinkFitter, link_weights
+from kgcausal.models.lightgcn.links import LinkFitter
 from kgcausal.models.lightgcn.objective import HiddenHalfLoss, Network
 from kgcausal.models.lightgcn.settings import LightGCNSettings
-from kgcausal.models.ranking import leave_out, rank_users, top_k
+from kgcausal.models.ranking import leave_out, top_k
 from kgcausal.models.recommender import Tensors
+from kgcausal.models.sparse import sparse_weights
 from kgcausal.models.trainer import Trained, train
+from kgcausal.models.validation import UNTUNED_STEPS, K, Validation, some_users, tuning_graph
 from kgcausal.progress import progress_bar
 
-_K = 10
-_VALIDATION_CELLS = 1 << 24  # validation samples users, to score about this many pairs
-_MIN_VALIDATION_USERS = 500
-_MIN_ROWS_TO_TUNE = 30  # with fewer, any choice would be noise
-_UNTUNED_STEPS = 100
 _TEMPERATURE_FACTORS = (0.7, 1.0, 1.4, 2.0)
 _LINK_WEIGHTS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
 _RIDGE_STEP, _RIDGE_TRIES = 3.0, 4
@@ -45,12 +41,10 @@ class Choices:
 def fit_weights(
     graph: KnowledgeGraph, user_weights: Floats, settings: LightGCNSettings, device: torch.device
 ) -> tuple[Tensors, dict[str, float]]:
-    tuning = graph if len(graph.valid) else graph.split_random(0.1, 0.0, settings.seed)
-    holdout = Holdout.valid(tuning)
-    if holdout.rows.nnz < _MIN_ROWS_TO_TUNE:
+    if (tuning := tuning_graph(graph, settings.seed)) is None:
         return _Fit(graph, user_weights, settings, device).with_choices(None)
     fit = _Fit(tuning, user_weights, settings, device)
-    weights, choices = fit.tuned_on(holdout)
+    weights, choices = fit.tuned()
     if tuning is graph:
         return weights, asdict(choices)
     return _Fit(graph, user_weights, settings, device).with_choices(choices)
@@ -71,13 +65,9 @@ class _Fit:
         self.has_links = not settings.plain and settings.link_weight != 0
         self.no_links = csr_array((len(graph.items), len(graph.items)))
 
-    def _sample(self, users: Ints) -> Ints:
-        count = max(_VALIDATION_CELLS // len(self.graph.items), _MIN_VALIDATION_USERS)
-        return np.sort(np.random.default_rng(self.settings.seed).permutation(users)[:count])
-
     def with_choices(self, choices: Choices | None) -> tuple[Tensors, dict[str, float]]:
         """Train without validation, on earlier choices or on defaults."""
-        steps = choices.steps if choices else _UNTUNED_STEPS
+        steps = choices.steps if choices else UNTUNED_STEPS
         trained = train(self.network, self.loss, self.settings, steps=steps)
         links, ridge = self.no_links, 0.0
         if self.has_links and (choices.link_weight if choices else self.settings.link_weight):
@@ -90,8 +80,9 @@ class _Fit:
         )
         return self._weights(trained, self._unit_links(links), choices), asdict(choices)
 
-    def tuned_on(self, holdout: Holdout) -> tuple[Tensors, Choices]:
-        self.holdout, self.users = holdout, self._sample(holdout.users)
+    def tuned(self) -> tuple[Tensors, Choices]:
+        self.validation = Validation(self.graph, self.user_weights, self.settings.seed)
+        self.users = self.validation.users
         trained = train(self.network, self.loss, self.settings, validate=self._validate)
         links, ridge = self._best_links() if self.has_links else (self.no_links, 0.0)
         links = self._unit_links(links)
@@ -102,16 +93,12 @@ class _Fit:
         weights = trained.network.weights()
         weights["temperature"] = torch.tensor(choices.temperature, dtype=torch.float32)
         if choices.link_weight:
-            weights |= link_weights(choices.link_weight * links)
+            weights |= sparse_weights("link", choices.link_weight * links)
         return {name: values.detach().cpu() for name, values in weights.items()}
-
-    def _ndcg(self, lists: Ints) -> float:
-        ndcg = self.holdout.quality(self.users, lists, _K)["ndcg"]
-        return float(np.average(ndcg, weights=self.user_weights[self.users]))
 
     def _validate(self, network: Network) -> float:
         forward = Forward(self.graph, self.settings, network.weights())
-        return self._ndcg(rank_users(forward.score_users, self.holdout.seen, self.users, _K).items)
+        return self.validation.of_scores(forward.score_users)
 
     def _link_scores(self, links: csr_array, users: Ints) -> Tensor:
         scores = torch.from_numpy((self.graph.train.matrix[users] @ links).toarray())
@@ -125,7 +112,11 @@ class _Fit:
             def attempt(ridge: float) -> tuple[float, csr_array, float]:
                 links = fitter.fit(ridge)
                 bar.update()
-                return self._ndcg(_top(self._link_scores(links, self.users))), links, ridge
+                return (
+                    self.validation.of_lists(_top(self._link_scores(links, self.users))),
+                    links,
+                    ridge,
+                )
 
             best = attempt(fitter.first_ridge)
             for step in (1 / _RIDGE_STEP, _RIDGE_STEP):
@@ -141,8 +132,8 @@ class _Fit:
         """Scaled so that their own top ten score 1 on average, on any data."""
         if not links.nnz:
             return links
-        users = self._sample(np.unique(self.graph.train.sources))
-        top = top_k(self._link_scores(links, users), _K).scores
+        users = some_users(np.unique(self.graph.train.sources), links.shape[0], self.settings.seed)
+        top = top_k(self._link_scores(links, users), K).scores
         return links / top[top > 0].mean() if (top > 0).any() else self.no_links
 
     def _best_blend(self, network: Network, links: csr_array) -> tuple[float, float]:
@@ -152,12 +143,14 @@ class _Fit:
         factors = (1.0,) if settings.plain or settings.temperature else _TEMPERATURE_FACTORS
         weights = _LINK_WEIGHTS if settings.link_weight is None else (settings.link_weight,)
         similarities = forward.similarities(forward.users.final[self.users])
-        leave_out(similarities, self.holdout.seen, self.users)
+        leave_out(similarities, self.validation.holdout.seen, self.users)
         linked = self._link_scores(links, self.users).nan_to_num_(neginf=0.0)
         scores, results = torch.empty_like(linked), {}
         for factor, weight in product(factors, weights if links.nnz else (0.0,)):
             torch.add(forward.bias, similarities, alpha=1 / factor, out=scores)
-            results[factor, weight] = self._ndcg(_top(scores.add_(linked, alpha=weight)))
+            results[factor, weight] = self.validation.of_lists(
+                _top(scores.add_(linked, alpha=weight))
+            )
         floor = max(results.values()) * (1 - _TOLERANCE)
         factor, weight = min(
             (choice for choice, ndcg in results.items() if ndcg >= floor),
@@ -168,4 +161,4 @@ class _Fit:
 
 def _top(scores: Tensor) -> Ints:
     """Lists for tuning, where the order of ties does not matter."""
-    return scores.topk(min(_K, scores.shape[1]), dim=1).indices.cpu().numpy()
+    return scores.topk(min(K, scores.shape[1]), dim=1).indices.cpu().numpy()

@@ -1,0 +1,227 @@
+"""After CaDSI (Wang et al. 2022): intents, and back-door adjustment for context. See docs/cadsi.md.
+
+Loss: softmax over items of  cos(u, i) / temperature + c_u . c_i + bias,
+where u and i are the intents side by side, and c_u is the mean context of the user's history.
+Intervention: c_u becomes the mean of all users', which, the term being linear, is the sum over
+contexts that the back-door formula asks for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import Field
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import Ints, column_sizes, kept_entries, row_sizes
+from kgcausal.debias.attributes import LAYERS, AttributeNetwork, attribute_weights
+from kgcausal.errors import check_count
+from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.graph.ids import Id
+from kgcausal.models.lightgcn.inputs import pooled
+from kgcausal.models.network import Encoded, Network, NetworkModel, Weights, unit
+from kgcausal.models.parameters import Draws, Parameters
+from kgcausal.models.recommender import Tensors
+from kgcausal.models.settings import BatchSettings
+from kgcausal.models.sparse import SparseOperator, take
+from kgcausal.models.validation import Validation
+from kgcausal.options import Names
+
+_ADJUSTMENTS = (1.0, 0.5, 0.25, 0.0)
+_TOLERANCE = 0.01  # of validation NDCG, which is confounded too and so never favours adjusting
+_GATE_SHARPNESS = 3.0
+
+
+class CaDSISettings(BatchSettings):
+    context: Names = ()
+    adjustment: float | None = Field(default=None, ge=0, le=1)
+    intents: int = Field(default=4, ge=1, le=64)
+    dim: int = Field(default=32, ge=1, le=1024)  # of each intent
+    routing: int = Field(default=1, ge=0, le=8)
+    id_weight: float = Field(default=0.03, ge=0)
+    temperature: float = Field(default=0.1, ge=1e-3)
+
+
+class _Network(AttributeNetwork):
+    settings: CaDSISettings
+
+    @classmethod
+    def start(cls, graph: KnowledgeGraph, settings: CaDSISettings) -> Parameters:
+        draw, relations = Draws(settings.seed), graph.attributes.relations
+        learned, fixed = attribute_weights(graph, settings.intents * settings.dim, draw, CaDSI.name)
+        read = fixed["read_attributes"]
+        named = np.isin(graph.attributes.relation_of[read], relations.positions(settings.context))
+        # Each relation starts with a leaning to one intent, the largest to different ones.
+        sizes = np.bincount(
+            graph.attributes.relation_of[read], fixed["scales"][:, 0] * ~named, len(relations)
+        )
+        leanings = np.argsort(np.argsort(-sizes, kind="stable")) % settings.intents
+        learned |= {
+            "gates": 0.5 * torch.eye(settings.intents)[leanings],
+            "contexts": draw(len(read), settings.dim, spread=0.2 if settings.context else 0.02),
+        }
+        fixed |= {
+            "is_context": named if settings.context else np.ones(len(read), dtype=bool),
+            "is_taste": ~named,
+            "adjustment": 0.0,
+            "mean_context": np.zeros(settings.dim),
+        }
+        return Parameters(learned, fixed)
+
+    def __init__(self, graph: KnowledgeGraph, settings: CaDSISettings, weights: Weights) -> None:
+        super().__init__(graph, settings, weights)
+        held = self.inputs.item_attributes.matrix
+        self._tastes, self._contexts = (
+            SparseOperator(
+                kept_entries(held, weights[kind].cpu().numpy()[held.indices]), weights["item_ids"]
+            )
+            for kind in ("is_taste", "is_context")
+        )
+
+    def attribute_intents(self, weights: Weights) -> Tensor:
+        """[attribute, intent, dim]"""
+        gates = take((_GATE_SHARPNESS * weights["gates"]).softmax(dim=1), self.relation_of)
+        own = (weights["scales"] * weights["attributes"]).unflatten(1, (self.settings.intents, -1))
+        vectors = self.inputs.attributes((own * gates[:, :, None].sqrt()).flatten(1))
+        return (vectors * weights["is_taste"][:, None]).view(own.shape)
+
+    def item_ids(self, weights: Weights) -> Tensor:
+        """Less their context's mean, or they would learn the context, beyond any adjusting."""
+        if "centred_ids" in weights:
+            return weights["centred_ids"]
+        ids = self.settings.id_weight * weights["item_ids"]
+        return (
+            ids - self._contexts.mean(self._contexts.transposed.mean(ids))
+            if self.settings.context
+            else ids
+        )
+
+    def item_contexts(self, weights: Weights) -> Tensor:
+        return pooled(self._contexts @ weights["contexts"], self._contexts.degrees)
+
+    def __call__(
+        self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
+    ) -> Encoded:
+        settings = self.settings
+        items = pooled(
+            self._tastes @ self.attribute_intents(weights).flatten(1), self._tastes.degrees
+        )
+        items = (items + self.item_ids(weights)).unflatten(1, (settings.intents, -1))
+        contexts = self.item_contexts(weights)
+
+        def queries(_: Ints, histories: csr_array) -> Tensor:
+            links = SparseOperator(histories, contexts)
+            own = links.mean(contexts)
+            context = own + weights["adjustment"] * (weights["mean_context"] - own)
+            intents = unit(_routed(links, items, settings.routing).flatten(1))
+            return torch.cat([intents / settings.temperature, context], dim=1)
+
+        keys = torch.cat([unit(items.flatten(1)), contexts], dim=1)
+        return Encoded(queries, keys, weights["popularity"] * weights["log_counts"])
+
+
+def _routed(links: SparseOperator, items: Tensor, rounds: int) -> Tensor:
+    """Users' intents. An interaction goes to those in which it agrees with the others."""
+    histories, intents = links.matrix, items.shape[1]
+    users = links.mean(items.flatten(1)).view(-1, *items.shape[1:])
+    owners = np.repeat(np.arange(histories.shape[0]), row_sizes(histories))
+    logits = items.new_zeros(histories.nnz, intents)
+    for _ in range(rounds):
+        with torch.no_grad():
+            logits += torch.einsum(
+                "ekd,ekd->ek",
+                take(unit(users), owners),
+                take(unit(items).tanh(), histories.indices),
+            )
+            shares = (intents * logits.softmax(dim=1)).T.contiguous().cpu().numpy()
+        routes = (
+            csr_array((share, histories.indices, histories.indptr), histories.shape)
+            for share in shares
+        )
+        sums = [
+            SparseOperator(route, items) @ items[:, intent] for intent, route in enumerate(routes)
+        ]
+        users = torch.stack(sums, dim=1) / links.degrees.clip(min=1)[:, :, None]
+    return users
+
+
+class CaDSI(NetworkModel):
+    """Name the relations that steer what users are shown: `CaDSI(context=["shop"])`."""
+
+    name = "cadsi"
+    settings_type = CaDSISettings
+    settings: CaDSISettings
+    network_type = _Network
+
+    @property
+    def responds_to(self) -> frozenset[Layer]:
+        return LAYERS
+
+    def _choose(
+        self, network: Network, weights: Tensors, validation: Validation
+    ) -> dict[str, float]:
+        if self.settings.context or self.settings.adjustment is not None:
+            return {}
+        results = {
+            share: validation.of_scores(
+                network.scorer(self._finish(network, weights, {"adjustment": share}))
+            )
+            for share in _ADJUSTMENTS
+        }
+        return {
+            "adjustment": next(
+                s for s, ndcg in results.items() if ndcg >= (1 - _TOLERANCE) * results[0]
+            )
+        }
+
+    def _finish(self, network: Network, weights: Tensors, chosen: Mapping[str, float]) -> Tensors:
+        assert isinstance(network, _Network)
+        share = self.settings.adjustment
+        share = (
+            chosen.get("adjustment", float(bool(self.settings.context))) if share is None else share
+        )
+        contexts, histories = network.item_contexts(weights), network.graph.train.matrix
+        own = SparseOperator(histories[row_sizes(histories) > 0], contexts).mean(contexts)
+        return weights | {
+            "centred_ids": network.item_ids(weights),
+            "adjustment": contexts.new_tensor(share),
+            "mean_context": own.mean(dim=0),
+        }
+
+    def intents(self, top: int = 5) -> pd.DataFrame:
+        """The attributes behind each intent, by their share of what all attributes put into it."""
+        check_count("top", top)
+        graph, weights = self.graph, self.exact_weights
+        network = _Network(graph, self.settings, weights)
+        read = network.inputs.read
+        mentions = (graph.item_attributes.reverse @ column_sizes(graph.train.matrix))[read]
+        energy = (
+            network.attribute_intents(weights).square().sum(dim=2).cpu().numpy() * mentions[:, None]
+        )
+        rows: list[tuple[Any, ...]] = [
+            (intent, *graph.attributes[read[place]], column[place] / column.sum())
+            for intent, column in enumerate(energy.T)
+            for place in np.argsort(-column, kind="stable")[:top]
+            if column[place] > 0
+        ]
+        return pd.DataFrame(rows, columns=["intent", "relation", "value", "share"])
+
+    def score_parts(self, user: Id, item: Id) -> pd.Series:
+        """What each intent, the context and popularity add to a score. They sum to it."""
+        users, position = self.graph.users.positions([user]), self.graph.items.position(item)
+        encoded = self.encoded
+        products = (
+            encoded.queries(users, self.graph.train.matrix[users])[0] * encoded.keys[position]
+        )
+        parts = [
+            *products.view(-1, self.settings.dim).sum(dim=1).tolist(),
+            float(encoded.bias[position]),
+        ]
+        return pd.Series(
+            parts, [*(f"intent {n}" for n in range(self.settings.intents)), "context", "popularity"]
+        )

@@ -1,0 +1,45 @@
+"""A LightGCN's weights, carried over to a grown graph."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgcausal.arrays import Ints
+from kgcausal.graph.growth import Growth, moved
+from kgcausal.models import LightGCN
+from kgcausal.models.lightgcn.inputs import Vocabulary
+from kgcausal.models.recommender import Tensors
+from kgcausal.models.sparse import sparse_weights, stored_matrix
+
+
+def carried(model: LightGCN, growth: Growth) -> Tensors:
+    """Whatever is new starts from zero."""
+    before, graph, old, weights = model.graph, growth.graph, growth.old, dict(model.weights)
+    users, items = len(graph.users), len(graph.items)
+    for name in ("item_ids", "item_bias"):
+        weights[name] = _spread(weights[name], old.items, items)
+    if model.settings.plain:
+        weights["user_ids"] = _spread(weights["user_ids"], old.users, users)
+    sides = ("item_attributes", "facts", "user_attributes")
+    grew = any(
+        getattr(graph, name).matrix.nnz != getattr(before, name).matrix.nnz for name in sides
+    )
+    fresh = Vocabulary.of(graph, model.settings) if grew else None
+    for name, moves in (("attributes", old.attributes), ("user_attributes", old.user_vocabulary)):
+        known = moves[weights[f"read_{name}"].numpy()]
+        read = known if fresh is None else np.union1d(known, getattr(fresh, name))
+        weights[name] = _spread(weights[name], np.searchsorted(read, known), len(read))
+        weights[f"read_{name}"] = torch.from_numpy(read)
+    for name, rows, size in (("link", old.items, items), ("strength", old.users, users)):
+        if f"{name}_values" in weights:
+            matrix = stored_matrix(weights, name, (len(rows), len(old.items)))
+            weights |= sparse_weights(name, moved(matrix, rows, old.items, (size, items)))
+    return weights
+
+
+def _spread(values: Tensor, places: Ints, size: int) -> Tensor:
+    return values.new_zeros(size, *values.shape[1:]).index_copy_(
+        0, torch.from_numpy(places), values
+    )

@@ -1,0 +1,129 @@
+"""After HINpolicy (Wang et al. 2022): a policy learnt from another's log. See docs/hinpolicy.md.
+
+Loss: - sum over logged rows of  reward x min(typical propensity / propensity, clip) x log policy,
+where the policy is a softmax over items of attention-weighted similarities along meta-paths.
+Intervention: the clicks that there would be if every item were shown equally often.
+"""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import Floats, Ints, column_sizes
+from kgcausal.debias.attributes import LAYERS, AttributeNetwork, attribute_weights
+from kgcausal.debias.slate_log import clicks_of, rewards
+from kgcausal.graph import Edges, KnowledgeGraph, Layer
+from kgcausal.models.lightgcn.inputs import pooled
+from kgcausal.models.network import Encoded, NetworkModel, Weights, unit
+from kgcausal.models.parameters import Draws, Parameters
+from kgcausal.models.settings import BatchSettings
+from kgcausal.models.sparse import SparseOperator
+
+
+class HINpolicySettings(BatchSettings):
+    clip: float = Field(default=30.0, ge=1)
+    weighted: bool = True
+    paths: int = Field(default=6, ge=0, le=64)
+    dim: int = Field(default=24, ge=1, le=1024)  # of each meta-path
+    id_weight: float = Field(default=0.1, ge=0)
+    temperature: float = Field(default=0.25, ge=1e-3)
+
+
+def _worth_of(edges: Edges, typical: float, settings: HINpolicySettings) -> csr_array:
+    weights = rewards(edges.data)
+    if settings.weighted and len(edges):
+        weights = weights * (typical / edges.data["propensity"].to_numpy()).clip(max=settings.clip)
+    weights = weights / (weights.mean() if len(edges) else 1)
+    matrix = edges.matrix
+    return csr_array((weights.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _worth(graph: KnowledgeGraph, settings: HINpolicySettings) -> tuple[csr_array, csr_array]:
+    typical = float(graph.train.data["propensity"].median())
+    return _worth_of(graph.train, typical, settings), _worth_of(graph.valid, typical, settings)
+
+
+class _Network(AttributeNetwork):
+    """Path 0 is user-item-user-item, by id vectors. Each other is user-item-value-item, for one of
+    the largest relations; the last takes all the smaller ones too."""
+
+    settings: HINpolicySettings
+
+    @classmethod
+    def start(cls, graph: KnowledgeGraph, settings: HINpolicySettings) -> Parameters:
+        draw = Draws(settings.seed)
+        learned, fixed = attribute_weights(graph, settings.dim, draw, HINpolicy.name)
+        read = fixed["read_attributes"]
+        relations, places = np.unique(graph.attributes.relation_of[read], return_inverse=True)
+        sizes = np.bincount(
+            places,
+            column_sizes(graph.item_attributes.matrix)[read] * fixed["scales"][:, 0],
+            len(relations),
+        )
+        paths = min(settings.paths, len(relations))
+        fixed["path_of"] = np.argsort(np.argsort(-sizes, kind="stable")).clip(max=paths - 1)[places]
+        fixed["log_counts"] = np.log1p(_worth(graph, settings)[0].sum(axis=0))
+        learned |= {
+            "attention": torch.zeros(paths + 1),
+            "gates": draw(paths + 1, settings.dim, spread=0.01),
+        }
+        return Parameters(learned, fixed)
+
+    def __init__(
+        self, graph: KnowledgeGraph, settings: HINpolicySettings, weights: Weights
+    ) -> None:
+        super().__init__(graph, settings, weights)
+        held, paths = self.inputs.item_attributes.matrix.tocoo(), len(weights["attention"]) - 1
+        rows = held.row.astype(np.int64) * paths + weights["path_of"].cpu().numpy()[held.col]
+        shape = (held.shape[0] * paths, held.shape[1])
+        by_path = csr_array((held.data, (rows, held.col)), shape) if paths else csr_array(shape)
+        self._by_path = SparseOperator(by_path, weights["item_ids"])
+
+    def __call__(
+        self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
+    ) -> Encoded:
+        settings, ids = self.settings, weights["item_ids"]
+        vectors = self.inputs.attributes(weights["scales"] * weights["attributes"])
+        values = pooled(self._by_path @ vectors, self._by_path.degrees).view(
+            len(ids), len(weights["attention"]) - 1, settings.dim
+        )
+        items = torch.cat([settings.id_weight * ids[:, None], values], dim=1)
+
+        def queries(_: Ints, histories: csr_array) -> Tensor:
+            states = (
+                SparseOperator(histories, ids).mean(items.flatten(1)).view(-1, *items.shape[1:])
+            )
+            attention = (
+                weights["attention"] + (unit(states) * weights["gates"]).sum(dim=2)
+            ).softmax(dim=1)
+            return unit((attention[:, :, None] * states).flatten(1)) / settings.temperature
+
+        return Encoded(
+            queries, unit(items.flatten(1)), weights["popularity"] * weights["log_counts"]
+        )
+
+
+class HINpolicy(NetworkModel):
+    """For logs of what was shown. `model.graph` keeps the clicks alone as its interactions."""
+
+    name = "hinpolicy"
+    settings_type = HINpolicySettings
+    settings: HINpolicySettings
+    network_type = _Network
+
+    @property
+    def responds_to(self) -> frozenset[Layer]:
+        return LAYERS if self.settings.paths else frozenset({Layer.INTERACTIONS})
+
+    def fit(self, graph: KnowledgeGraph, user_weights: Floats | None = None) -> Self:
+        is_graph = isinstance(graph, KnowledgeGraph)
+        return super().fit(clicks_of(graph, self.name) if is_graph else graph, user_weights)
+
+    def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
+        return _worth(graph, self.settings)

@@ -1,0 +1,98 @@
+"""How ranking models learn: hide half of each history, and predict it from the other half."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import Floats, Ints, column_sizes, kept_entries, row_sizes
+from kgcausal.models.settings import BatchSettings
+from kgcausal.models.sparse import take
+
+_COLD_COUNT = 0.3  # an item without interactions is sampled as if it had this many
+
+
+@dataclass(frozen=True)
+class Half:
+    batch: Ints  # of users
+    shown: csr_array  # the batch's rows, or everyone's
+    hidden: csr_array
+
+    def of_batch(self) -> Half:
+        return Half(self.batch, self.shown[self.batch], self.hidden[self.batch])
+
+
+class Halves:
+    def __init__(self, rows: csr_array, user_weights: Floats, settings: BatchSettings) -> None:
+        """An entry of `rows` says how much that row counts as a target."""
+        self._rows, self._user_weights, self._settings = rows, user_weights, settings
+        self._active = np.flatnonzero(row_sizes(rows))
+        self._counts = column_sizes(rows) + _COLD_COUNT
+        self.rng = np.random.default_rng(settings.seed)
+
+    def draw(self, everyone: bool) -> Half:
+        """Unless items hear users, those outside the batch cannot affect it."""
+        size = min(self._settings.batch_users, len(self._active))
+        batch = np.sort(self.rng.choice(self._active, size, replace=False))
+        rows = self._rows if everyone else self._rows[batch]
+        hide = self.rng.random(rows.nnz, dtype=np.float32) < 0.5
+        shown = kept_entries(rows, ~hide)
+        shown.data[:] = 1
+        return Half(batch, shown, kept_entries(rows, hide))
+
+    def loss(self, half: Half, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
+        """Cross-entropy of a softmax over items, for a half with just its batch's rows."""
+        shown, hidden, most = half.shown, half.hidden, self._settings.batch_items
+        if len(keys) > most:
+            # Targets outside the sample are dropped too, so the softmax needs no correction.
+            draws = self.rng.exponential(size=len(keys)) / self._counts
+            sample = np.sort(np.argpartition(draws, most)[:most])
+            keys, bias = take(keys, sample), take(bias, sample)
+            shown, hidden = shown[:, sample], hidden[:, sample]
+        return _SoftmaxLoss.apply(
+            queries, keys, bias, shown, hidden, self._user_weights[half.batch]
+        )
+
+
+class _SoftmaxLoss(torch.autograd.Function):
+    """Loss and gradient in one users x items buffer, where autograd would make five."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        users: Tensor,
+        items: Tensor,
+        bias: Tensor,
+        shown: csr_array,
+        hidden: csr_array,
+        user_weights: Floats,
+    ) -> Tensor:
+        def cells(matrix: csr_array) -> tuple[Tensor, Tensor]:
+            rows, columns = torch.from_numpy(np.stack(matrix.tocoo().coords)).long().to(bias.device)
+            return rows, columns
+
+        counts = torch.from_numpy(hidden.sum(axis=1)).to(users)
+        worth = torch.from_numpy(hidden.data).to(users)
+        # Between every row and every user counting the same.
+        weights = torch.from_numpy(user_weights).to(users) * counts.clip(min=1) ** -0.5
+        weights /= (weights * counts).sum().clip(min=1)
+        logits = torch.addmm(bias, users, items.T)
+        logits[cells(shown)] = torch.finfo(logits.dtype).min
+        chances = torch.softmax(logits, dim=1, out=logits)
+        rows, columns = cells(hidden)
+        loss = -(weights[rows] * worth * chances[rows, columns].clip(min=1e-30).log()).sum()
+        chances[rows, columns] -= worth / counts[rows]
+        shares = (weights * counts)[:, None]
+        ctx.save_for_backward(
+            shares * (chances @ items), chances.T @ (shares * users), (shares.T @ chances)[0]
+        )
+        return loss
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * saved for saved in ctx.saved_tensors), None, None, None

@@ -1,0 +1,53 @@
+"""The rows that training is tuned on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import Floats, Ints
+from kgcausal.graph import KnowledgeGraph
+from kgcausal.models.holdout import Holdout
+from kgcausal.models.ranking import EMPTY, rank_users
+
+K = 10
+MIN_ROWS = 30  # with fewer, any choice would be noise
+UNTUNED_STEPS = 100
+_CELLS, _FEWEST_USERS = 1 << 24, 500
+
+
+def tuning_graph(graph: KnowledgeGraph, seed: int) -> KnowledgeGraph | None:
+    """The graph, or without valid rows a copy that has a tenth held out. None if too small."""
+    tuning = graph if len(graph.valid) else graph.split_random(0.1, 0.0, seed)
+    return tuning if Holdout.valid(tuning).rows.nnz >= MIN_ROWS else None
+
+
+def some_users(
+    users: Ints, items: int, seed: int, cells: int = _CELLS, fewest: int = _FEWEST_USERS
+) -> Ints:
+    """A sample, so as to score about so many cells of users x items."""
+    return np.sort(np.random.default_rng(seed).permutation(users)[: max(cells // items, fewest)])
+
+
+class Validation:
+    def __init__(
+        self, graph: KnowledgeGraph, user_weights: Floats, seed: int, worth: csr_array | None = None
+    ) -> None:
+        """With `worth`, a hit counts as much as its valid row's entry there."""
+        self.holdout, self._worth = Holdout.valid(graph), worth
+        self.users = some_users(self.holdout.users, len(graph.items), seed)
+        self._weights = user_weights[self.users]
+
+    def of_lists(self, lists: Ints) -> float:
+        if self._worth is None:
+            gains = self.holdout.quality(self.users, lists, K)["ndcg"]
+        else:
+            found = self._worth[self.users[:, None], lists.clip(min=0)].toarray() * (lists != EMPTY)
+            gains = found @ (1 / np.log2(np.arange(lists.shape[1]) + 2))
+        return float(np.average(gains, weights=self._weights))
+
+    def of_scores(self, score: Callable[[Ints], Tensor]) -> float:
+        return self.of_lists(rank_users(score, self.holdout.seen, self.users, K).items)
