@@ -8,7 +8,7 @@ from common import SEEDS, show
 import kgcausal as kc
 from kgcausal import datasets
 
-CONTEXT = datasets.studies.CONTEXT
+CONTEXT = datasets.CONTEXT
 # The plain baseline comes first, and the whole method second.
 STUDIES = {
     "denc": (

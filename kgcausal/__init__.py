@@ -7,9 +7,11 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from kgcausal import datasets as datasets
+    from kgcausal import debias as debias
     from kgcausal.debias import DENC as DENC
     from kgcausal.debias import CaDSI as CaDSI
     from kgcausal.debias import HINpolicy as HINpolicy
+    from kgcausal.debias.comparison import compare as compare
     from kgcausal.errors import KgcausalError as KgcausalError
     from kgcausal.explain import Explainer as Explainer
     from kgcausal.explain import Explanation as Explanation
@@ -52,6 +54,7 @@ _HOMES = {
     "MMGCN": "models",
     "Recommender": "models",
     "audit": "fairness",
+    "compare": "debias.comparison",
     "embed_text": "io.text_features",
     "fix": "fairness",
     "from_arrays": "models.external.adapters",
@@ -65,12 +68,12 @@ _HOMES = {
     "load_model": "store",
     "wrap": "models.external.adapters",
 }
-__all__ = [*_HOMES, "datasets"]
+__all__ = [*_HOMES, "datasets", "debias"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "datasets":
-        return import_module("kgcausal.datasets")
+    if name in ("datasets", "debias"):
+        return import_module(f"kgcausal.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kgcausal' has no attribute {name!r}")
     return getattr(import_module(f"kgcausal.{_HOMES[name]}"), name)

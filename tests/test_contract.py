@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,14 @@ from helpers import assert_holds, top
 from sklearn.metrics import ndcg_score
 
 import kgcausal as kc
+from kgcausal import debias
 from kgcausal.errors import TrainingError, UnknownIdError
 from kgcausal.graph import Layer
 from kgcausal.models import ranking
 from kgcausal.store import registry
 
 QUICK = {"device": "cpu", "max_steps": 40}
+SMALL_MMGCN = {"device": "cpu", "max_steps": 15, "dim": 16, "layers": 1, "learning_rate": 0.03}
 
 
 class Updated(kc.LightGCN):
@@ -40,11 +43,28 @@ MODELS = {
     "deep": lambda: kc.LightGCN(layers=2, user_attributes=["gender"], link_weight=1, **QUICK),
     "plain": lambda: kc.LightGCN(device="cpu", plain=True),
     "updated": lambda: Updated(link_weight=1, **QUICK),
-    "mmgcn": lambda: kc.MMGCN(dim=24, learning_rate=0.02, **QUICK),
+    "mmgcn": lambda: kc.MMGCN(**SMALL_MMGCN),
     "mf": lambda: kc.MF(ridge=8, **QUICK),
     "denc": lambda: kc.DENC(ridge=8, strength=0.5, social_dim=4, **QUICK),
     "cadsi": lambda: kc.CaDSI(context="distributor", dim=8, **QUICK),
     "hinpolicy": lambda: kc.HINpolicy(dim=8, **QUICK),
+    **{
+        kind.name: partial(kind, ridge=8, **QUICK)
+        for kind in (debias.DRJL, debias.MRDR, debias.DeconfoundedMF, debias.CausE)
+    },
+    "ips-mf": lambda: debias.IPSMF(ridge=8, attributes=True, **QUICK),
+    **{
+        kind.name: partial(kind, device="cpu", dim=16, sweeps=4, ridge=4)
+        for kind in (debias.WMF, debias.ExpoMF, debias.SERec)
+    },
+    **{
+        kind.name: partial(kind, dim=24, learning_rate=0.06, **QUICK | {"max_steps": 20})
+        for kind in debias.METHODS
+        if issubclass(kind, debias.Backbone)
+    },
+    "backbone on ids": lambda: debias.Backbone(backbone="mf", dim=24, **QUICK),
+    "cr": lambda: debias.CR(exposure="sound", **SMALL_MMGCN),
+    "hcr": lambda: debias.HCR(**SMALL_MMGCN),
 }
 
 
@@ -53,8 +73,8 @@ def test_every_registered_model_is_here():
 
 
 @pytest.fixture(scope="module")
-def world():
-    """With all that any model needs: ratings, propensities, friends and features."""
+def films():
+    """With all that any model needs: every kind of column, friends and features."""
     world, rng = kc.datasets.simulate_films(users=500, items=300), np.random.default_rng(0)
     tables = dict(world.tables)
     rows, held = tables["interactions"], tables["attributes"]
@@ -63,6 +83,10 @@ def world():
     tables["interactions"] = rows.assign(
         rating=np.add(matches, rows["item"] % 3) + rng.normal(0, 0.3, len(rows)),
         propensity=rng.uniform(0.1, 0.3, len(rows)),
+        timestamp=rng.integers(1000, size=len(rows)),
+        position=rng.integers(1, 6, len(rows)),
+        like=1 * (np.array(matches) > 1),
+        **{name: 1 * (rng.random(len(rows)) < 0.95) for name in ("recommended", "random")},
     )
     tables["friends"] = pd.DataFrame(rng.integers(1, 400, (900, 2)), columns=["user", "friend"])
     look, sound = (
@@ -75,6 +99,17 @@ def world():
 @pytest.fixture(scope="module", params=MODELS)
 def make(request):
     return MODELS[request.param]
+
+
+@pytest.fixture(scope="module")
+def world(make, films):
+    """PAL alone learns from what was shown and got no click."""
+    if make().name != "pal":
+        return films
+    rows = films.tables["interactions"].assign(click=1)
+    passed = rows.assign(item=np.random.default_rng(0).integers(1, 301, len(rows)), click=0)
+    log = pd.concat([rows, passed]).drop_duplicates(["user", "item"])
+    return replace(films, tables=films.tables | {"interactions": log})
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +174,7 @@ def test_evaluate_agrees_with_scikit_learn(fitted):
 
 
 def test_a_new_user_gets_what_they_like(fitted):
-    if not fitted.responds_to:
+    if Layer.INTERACTIONS not in fitted.responds_to:
         with pytest.raises(kc.KgcausalError, match="cannot recommend for a new user"):
             fitted.recommend_for(["1"])
         return
@@ -168,7 +203,7 @@ def test_what_if_leaves_the_model_whole_and_removed_items_out(fitted):
     before = fitted.recommend("7")
     history = fitted.graph.history("7")
     after = fitted.what_if([{"op": "remove", "user": "7", "item": i} for i in history[1:]])
-    assert after.recommend("7").equals(before) != bool(fitted.responds_to)
+    assert after.recommend("7").equals(before) != (Layer.INTERACTIONS in fitted.responds_to)
     assert not set(history) & set(after.recommend("7", k=1000)["item"])
     pd.testing.assert_frame_equal(fitted.recommend("7"), before)
 
@@ -210,18 +245,25 @@ def test_a_seed_repeats_exactly_and_test_rows_never_matter(make, fitted, world):
 
 def test_without_valid_rows_it_serves_from_all_rows(make, world):
     graph = kc.KnowledgeGraph.from_tables(**world.tables)
-    assert len(make().fit(graph).graph.train) == len(world.tables["interactions"])
+    rows, model = world.tables["interactions"], make()
+    brief = model.settings.model_dump() | (
+        {} if isinstance(model, debias.WMF) else {"max_steps": 2}
+    )
+    served = type(model)(device="cpu", **brief).fit(graph).graph.train
+    assert len(served) == (rows["click"].sum() if "click" in rows else len(rows))
 
 
 @pytest.mark.parametrize("pairs", [[("u", "a")], [("u", "a"), ("u", "b"), ("v", "a")]])
 def test_the_smallest_graphs_work(make, pairs):
     users = pd.DataFrame({"user": ["u"], "gender": ["F"]})
+    ones = dict.fromkeys(("timestamp", "position", "like", "recommended", "random", "click"), 1)
+    rows = pd.DataFrame(pairs, columns=["user", "item"]).assign(rating=3, propensity=0.5, **ones)
     graph = kc.KnowledgeGraph.from_tables(
-        pd.DataFrame(pairs, columns=["user", "item"]).assign(rating=3, propensity=0.5),
+        pd.concat([rows, rows[:1].assign(user="w", click=0)]),
         users=users,
-        attributes=pd.DataFrame({"item": ["a"], "relation": "distributor", "value": "x"}),
+        attributes=pd.DataFrame({"item": "a", "relation": ["distributor", "genre"], "value": "x"}),
         friends=pd.DataFrame({"user": ["u"], "friend": ["w"]}),
-        features={"look": pd.DataFrame({"item": ["a"], "x": 1.0})},
+        features={"sound": pd.DataFrame({"item": ["a"], "x": 1.0})},
     )
     model = make().fit(graph)
     known = sorted({user for user, _ in pairs})
@@ -237,8 +279,10 @@ def test_misuse_is_named(make, world):
         kind(sed=1)
     with pytest.raises(kc.KgcausalError, match="device must be"):
         kind(device="gpu")
-    with pytest.raises(TrainingError, match=r"diverged by step .* learning_rate"):
-        kind(**make().settings.model_dump() | {"learning_rate": 1e20}).fit(world.graph)
+    if not issubclass(kind, debias.WMF):
+        reckless = {"learning_rate": 1e20, "validate_every": 2}
+        with pytest.raises(TrainingError, match=r"diverged by step .* learning_rate"):
+            kind(**make().settings.model_dump() | reckless).fit(world.graph)
 
 
 def test_separate_processes_save_the_same_bytes(games, tmp_path):

@@ -13,11 +13,11 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
 import kgcausal as kc
-from kgcausal.datasets.studies import CONTEXT
+from kgcausal.datasets import CONTEXT
 from kgcausal.debias.denc.balance import wasserstein
 from kgcausal.debias.denc.exposure import Exposure
 from kgcausal.debias.denc.node2vec import node2vec
-from kgcausal.models.ratings.factors import Factoriser, FactorSettings, Ridges, Rows
+from kgcausal.models.ratings.problem import Problem, Ridges
 
 CPU = {"device": "cpu"}
 
@@ -77,8 +77,8 @@ def test_sinkhorn_approaches_the_exact_transport():
 
 def test_the_biases_are_a_ridge_regression(circles):
     graph = circles.confounded
-    rows = Rows.of(graph.train, np.linspace(0.5, 2, len(graph.users)), "mf")
-    fit = Factoriser(graph.train.matrix.shape, FactorSettings(), None).linear(rows, Ridges(5, 5))
+    problem = Problem(kc.MF(**CPU), graph, graph, np.linspace(0.5, 2, len(graph.users)))
+    rows, fit = problem.rows, problem.linear(Ridges(5, 5))
     design = np.hstack([np.eye(len(graph.users))[rows.users], np.eye(len(graph.items))[rows.items]])
     expected = Ridge(5).fit(design, rows.ratings, rows.weights).predict(design)
     np.testing.assert_allclose(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kgcausal import __version__
-from kgcausal.cli import audit, data, demo, explain, recommend, train
+from kgcausal.cli import audit, compare, data, demo, explain, recommend, train
 from kgcausal.errors import KgcausalError
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ for _command in (
         recommend.evaluate,
         recommend.recommend,
     ),
-    *(explain.explain, audit.audit, audit.fix),
+    *(explain.explain, audit.audit, audit.fix, compare.compare),
 ):
     app.command()(_command)
 

@@ -1,7 +1,6 @@
 """kgcausal train, kgcausal update"""
 
 import time
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +20,7 @@ from kgcausal.cli.shared import (
     load_data,
     say,
 )
+from kgcausal.cli.splits import Split, split_graph
 
 Settings = Annotated[
     list[str] | None,
@@ -28,18 +28,10 @@ Settings = Annotated[
 ]
 
 
-class Split(StrEnum):
-    RANDOM = "random"
-    TIME = "time"
-    USER_TIME = "user-time"
-
-
 def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The file to write.")],
-    model: Annotated[
-        str, typer.Option(help="lightgcn, mmgcn, mf, denc, cadsi or hinpolicy.")
-    ] = "lightgcn",
+    model: Annotated[str, typer.Option(help="Such as lightgcn, mmgcn, mf or macr.")] = "lightgcn",
     seed: Seed = 0,
     device: Device = "auto",
     settings: Settings = None,
@@ -65,11 +57,7 @@ def train(
     chosen = {"seed": seed, **assignments("--set", settings)}
     recommender = model_named(model)(device=str(chosen.pop("device", device)), **chosen)
     if split is not None:
-        valid, test = (0.0 if len(rows) else 0.1 for rows in (graph.valid, graph.test))
-        if split is Split.RANDOM:
-            graph = graph.split_random(valid, test, seed)
-        else:
-            graph = graph.split_by_time(valid, test, per_user=split is Split.USER_TIME)
+        graph = split_graph(graph, split, seed)
     for line in (repr(graph), *graph.notes):
         say(line)
     if (signal := attribute_signal(graph))["informative"] is False:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from kgcausal.arrays import column_sizes
-from kgcausal.errors import DataError
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.inputs import Inputs, Vocabulary
 from kgcausal.models.lightgcn.settings import LightGCNSettings
@@ -21,12 +20,10 @@ _READING = LightGCNSettings()
 
 
 def attribute_weights(
-    graph: KnowledgeGraph, dim: int, draw: Draws, model: str
+    graph: KnowledgeGraph, dim: int, draw: Draws, reads: bool = True
 ) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The learned and the fixed weights that an AttributeNetwork starts from."""
-    if not len(graph.item_attributes):
-        raise DataError(f"{model} needs item attributes; without them, use lightgcn")
-    vocabulary = Vocabulary.of(graph, _READING)
+    vocabulary = Vocabulary.of(graph, _READING if reads else LightGCNSettings(plain=True))
     learned = {
         "item_ids": draw(len(graph.items), dim),
         "attributes": draw(len(vocabulary.attributes), dim),

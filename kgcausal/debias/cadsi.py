@@ -20,6 +20,8 @@ from torch import Tensor
 
 from kgcausal.arrays import Ints, column_sizes, kept_entries, row_sizes
 from kgcausal.debias.attributes import LAYERS, AttributeNetwork, attribute_weights
+from kgcausal.debias.diagrams import Diagram
+from kgcausal.debias.needs import check_attributes
 from kgcausal.errors import check_count
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.graph.ids import Id
@@ -52,8 +54,9 @@ class _Network(AttributeNetwork):
 
     @classmethod
     def start(cls, graph: KnowledgeGraph, settings: CaDSISettings) -> Parameters:
+        check_attributes(graph, CaDSI.name)
         draw, relations = Draws(settings.seed), graph.attributes.relations
-        learned, fixed = attribute_weights(graph, settings.intents * settings.dim, draw, CaDSI.name)
+        learned, fixed = attribute_weights(graph, settings.intents * settings.dim, draw)
         read = fixed["read_attributes"]
         named = np.isin(graph.attributes.relation_of[read], relations.positions(settings.context))
         # Each relation starts with a leaning to one intent, the largest to different ones.
@@ -157,6 +160,12 @@ class CaDSI(NetworkModel):
     settings_type = CaDSISettings
     settings: CaDSISettings
     network_type = _Network
+    diagram = Diagram(
+        "context -> history -> intents -> choice, context -> choice",
+        "intents",
+        "choice",
+        ("context",),
+    )
 
     @property
     def responds_to(self) -> frozenset[Layer]:

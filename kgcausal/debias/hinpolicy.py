@@ -7,17 +7,16 @@ Intervention: the clicks that there would be if every item were shown equally of
 
 from __future__ import annotations
 
-from typing import Self
-
 import numpy as np
 import torch
 from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, column_sizes
+from kgcausal.arrays import Ints, column_sizes
 from kgcausal.debias.attributes import LAYERS, AttributeNetwork, attribute_weights
-from kgcausal.debias.slate_log import clicks_of, rewards
+from kgcausal.debias.diagrams import Diagram
+from kgcausal.debias.slate_log import clicks_of, rewards, with_propensities
 from kgcausal.graph import Edges, KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.inputs import pooled
 from kgcausal.models.network import Encoded, NetworkModel, Weights, unit
@@ -40,8 +39,7 @@ def _worth_of(edges: Edges, typical: float, settings: HINpolicySettings) -> csr_
     if settings.weighted and len(edges):
         weights = weights * (typical / edges.data["propensity"].to_numpy()).clip(max=settings.clip)
     weights = weights / (weights.mean() if len(edges) else 1)
-    matrix = edges.matrix
-    return csr_array((weights.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+    return edges.with_values(weights.astype(np.float32))
 
 
 def _worth(graph: KnowledgeGraph, settings: HINpolicySettings) -> tuple[csr_array, csr_array]:
@@ -58,7 +56,7 @@ class _Network(AttributeNetwork):
     @classmethod
     def start(cls, graph: KnowledgeGraph, settings: HINpolicySettings) -> Parameters:
         draw = Draws(settings.seed)
-        learned, fixed = attribute_weights(graph, settings.dim, draw, HINpolicy.name)
+        learned, fixed = attribute_weights(graph, settings.dim, draw)
         read = fixed["read_attributes"]
         relations, places = np.unique(graph.attributes.relation_of[read], return_inverse=True)
         sizes = np.bincount(
@@ -116,14 +114,19 @@ class HINpolicy(NetworkModel):
     settings_type = HINpolicySettings
     settings: HINpolicySettings
     network_type = _Network
+    diagram = Diagram(
+        "user and item -> propensity -> shown -> click, user and item -> click",
+        "shown",
+        "click",
+        ("propensity",),
+    )
 
     @property
     def responds_to(self) -> frozenset[Layer]:
         return LAYERS if self.settings.paths else frozenset({Layer.INTERACTIONS})
 
-    def fit(self, graph: KnowledgeGraph, user_weights: Floats | None = None) -> Self:
-        is_graph = isinstance(graph, KnowledgeGraph)
-        return super().fit(clicks_of(graph, self.name) if is_graph else graph, user_weights)
+    def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
+        return clicks_of(with_propensities(graph, self.name), self.name)
 
     def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
         return _worth(graph, self.settings)

@@ -86,6 +86,10 @@ class Edges:
         """The targets of one source, in order."""
         return row_of(self.matrix, source)
 
+    def with_values(self, values: np.ndarray) -> csr_array:
+        """The matrix with one of these for each edge."""
+        return csr_array((values, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
+
     def table(self, users: IdMap, items: IdMap) -> pd.DataFrame:
         """Interactions as a table with the user's own ids."""
         ids = {

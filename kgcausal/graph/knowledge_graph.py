@@ -181,6 +181,10 @@ class KnowledgeGraph:
         """Hold out the latest rows of all, or with `per_user` the latest of each user."""
         return self._with_parts(splits.by_time(self.train, valid, test, per_user))
 
+    def split_skewed(self, valid: float = 0.1, test: float = 0.1, seed: int = 0) -> KnowledgeGraph:
+        """Hold out about equally many rows of every item, so that popularity earns nothing."""
+        return self._with_parts(splits.skewed(self.train, valid, test, np.random.default_rng(seed)))
+
     def _with_parts(self, parts: Ints) -> KnowledgeGraph:
         """Move training rows to valid and test. A part that gets no rows stays as it is."""
         valid, test = self.valid, self.test

@@ -30,7 +30,7 @@ class Half:
 class Halves:
     def __init__(self, rows: csr_array, user_weights: Floats, settings: BatchSettings) -> None:
         """An entry of `rows` says how much that row counts as a target."""
-        self._rows, self._user_weights, self._settings = rows, user_weights, settings
+        self._rows, self.user_weights, self._settings = rows, user_weights, settings
         self._active = np.flatnonzero(row_sizes(rows))
         self._counts = column_sizes(rows) + _COLD_COUNT
         self.rng = np.random.default_rng(settings.seed)
@@ -45,18 +45,20 @@ class Halves:
         shown.data[:] = 1
         return Half(batch, shown, kept_entries(rows, hide))
 
+    def some_items(self) -> Ints | None:
+        """Of a large catalogue. Targets outside go too, so a softmax needs no correction."""
+        if len(self._counts) <= (most := self._settings.batch_items):
+            return None
+        draws = self.rng.exponential(size=len(self._counts)) / self._counts
+        return np.sort(np.argpartition(draws, most)[:most])
+
     def loss(self, half: Half, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
         """Cross-entropy of a softmax over items, for a half with just its batch's rows."""
-        shown, hidden, most = half.shown, half.hidden, self._settings.batch_items
-        if len(keys) > most:
-            # Targets outside the sample are dropped too, so the softmax needs no correction.
-            draws = self.rng.exponential(size=len(keys)) / self._counts
-            sample = np.sort(np.argpartition(draws, most)[:most])
+        shown, hidden = half.shown, half.hidden
+        if (sample := self.some_items()) is not None:
             keys, bias = take(keys, sample), take(bias, sample)
             shown, hidden = shown[:, sample], hidden[:, sample]
-        return _SoftmaxLoss.apply(
-            queries, keys, bias, shown, hidden, self._user_weights[half.batch]
-        )
+        return _SoftmaxLoss.apply(queries, keys, bias, shown, hidden, self.user_weights[half.batch])
 
 
 class _SoftmaxLoss(torch.autograd.Function):

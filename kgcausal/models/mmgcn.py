@@ -7,7 +7,7 @@ preference vector. Each layer adds the mean h of a node's neighbours, and LeakyR
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -32,11 +32,11 @@ class MMGCNSettings(BatchSettings):
     learning_rate: float = Field(default=0.005, gt=0)
     weight_decay: float = Field(default=1.0, ge=0)
     dim: int = Field(default=64, ge=1, le=4096)
-    layers: int = Field(default=1, ge=1, le=4)
+    layers: int = Field(default=2, ge=1, le=4)
     modalities: Names | None = None
     id_weight: float = Field(default=0.3, ge=0)
     preference_weight: float = Field(default=0.02, ge=0)
-    cold_share: float = Field(default=0.3, ge=0, lt=1)
+    cold_share: float = Field(default=0.2, ge=0, lt=1)
     feature_dropout: float = Field(default=0.5, ge=0, lt=1)
     temperature: float = Field(default=0.2, ge=1e-3)
 
@@ -56,7 +56,7 @@ def _neighbour_mean() -> Any:
     return NeighbourMean(aggr="mean")
 
 
-class _Network(Network):
+class MMGCNNetwork(Network):
     items_hear_users = True
     settings: MMGCNSettings
 
@@ -165,7 +165,7 @@ class MMGCN(NetworkModel):
 
     name = "mmgcn"
     settings_type = MMGCNSettings
-    network_type = _Network
+    network_type: ClassVar[type[Network]] = MMGCNNetwork
 
     @property
     def responds_to(self) -> frozenset[Layer]:

@@ -36,6 +36,14 @@ class Encoded:
     def scores(self, users: Ints, histories: csr_array) -> Tensor:
         return torch.addmm(self.bias, self.queries(users, histories), self.keys.T)
 
+    def plus(self, other: Encoded, share: float) -> Encoded:
+        """Scores that are these plus a share of the other's."""
+        return Encoded(
+            lambda *who: torch.cat([self.queries(*who), share * other.queries(*who)], dim=1),
+            torch.cat([self.keys, other.keys], dim=1),
+            self.bias + share * other.bias,
+        )
+
 
 class Network(ABC):
     """Made once for a graph, and run with any weights of the same vocabulary."""
@@ -55,6 +63,13 @@ class Network(ABC):
     ) -> Encoded:
         """`edges` are all users' interactions, if items hear users. Training passes an `rng`."""
 
+    def loss(self, weights: Weights, halves: Halves) -> Tensor:
+        half = halves.draw(self.items_hear_users)
+        encoded = self(weights, half.shown, halves.rng)
+        half = half.of_batch() if self.items_hear_users else half
+        queries = encoded.queries(half.batch, half.shown)
+        return halves.loss(half, queries, encoded.keys, encoded.bias)
+
     def scorer(self, weights: Weights) -> Callable[[Ints], Tensor]:
         edges = self.graph.train.matrix
         encoded = self(weights, edges)
@@ -64,6 +79,10 @@ class Network(ABC):
 class NetworkModel(Recommender):
     network_type: ClassVar[type[Network]]
     settings: BatchSettings
+
+    def _network(self, graph: KnowledgeGraph, weights: Weights) -> Network:
+        """For training."""
+        return self.network_type(graph, self.settings, weights)
 
     def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
         """How much each train row counts as a target, and each valid row if not all alike."""
@@ -108,15 +127,11 @@ class NetworkModel(Recommender):
         steps: int | None = None,
     ) -> tuple[Network, Trained[Parameters]]:
         start = self.network_type.start(graph, self.settings).to(self.device)
-        network = self.network_type(graph, self.settings, start.weights())
+        network = self._network(graph, start.weights())
         halves = Halves(self._worth(graph)[0], user_weights, self.settings)
 
         def loss(parameters: Parameters) -> Tensor:
-            half = halves.draw(network.items_hear_users)
-            encoded = network(parameters.weights(), half.shown, halves.rng)
-            half = half.of_batch() if network.items_hear_users else half
-            queries = encoded.queries(half.batch, half.shown)
-            return halves.loss(half, queries, encoded.keys, encoded.bias)
+            return network.loss(parameters.weights(), halves)
 
         def validate(parameters: Parameters) -> float:
             assert validation is not None

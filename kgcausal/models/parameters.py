@@ -11,13 +11,19 @@ from torch import Tensor, nn
 
 class Parameters(nn.Module):
     def __init__(
-        self, learned: Mapping[str, Tensor], fixed: Mapping[str, object] | None = None
+        self, learned: Mapping[str, object], fixed: Mapping[str, object] | None = None
     ) -> None:
         super().__init__()
         for name, values in learned.items():
             self.register_parameter(name, nn.Parameter(_tensor(values).clone()))
         for name, constant in (fixed or {}).items():
             self.register_buffer(name, _tensor(constant))
+
+    def absorb(self, prefix: str, other: Parameters) -> None:
+        for name, values in other.named_parameters():
+            self.register_parameter(prefix + name, values)
+        for name, constant in other.named_buffers():
+            self.register_buffer(prefix + name, constant)
 
     def weights(self) -> dict[str, Tensor]:
         return dict(self.named_parameters()) | dict(self.named_buffers())

@@ -62,6 +62,10 @@ class Recommender(ABC):
     def score_users(self, users: Ints) -> Tensor:
         """A new float64 tensor with these users' scores for all items, by position."""
 
+    def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
+        """The graph that the model trains on and serves from, with the same ids."""
+        return graph
+
     def score_history(self, items: Ints) -> Tensor:
         """Scores for a user who is not in the graph, as a tensor of one row."""
         raise KgcausalError(f"{self.name} cannot recommend for a new user")
@@ -104,6 +108,7 @@ class Recommender(ABC):
         )
         if counts.shape != (len(graph.users),) or not (np.isfinite(counts) & (counts > 0)).all():
             raise KgcausalError(f"user_weights must be {len(graph.users):,} positive numbers")
+        graph = self._prepared(graph)
         self.weights, self.tuned = self._train(graph.without_test(), counts / counts.mean())
         self._graph, self._cache, self.parts, self.fixes = graph, {}, {}, ()
         self.test_attributes()

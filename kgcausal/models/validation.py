@@ -8,14 +8,16 @@ import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.graph import KnowledgeGraph
+from kgcausal.arrays import Floats, Ints, column_sizes
+from kgcausal.graph import Edges, KnowledgeGraph
+from kgcausal.metrics.weighted_ranking import weighted_hits
 from kgcausal.models.holdout import Holdout
-from kgcausal.models.ranking import EMPTY, rank_users
+from kgcausal.models.ranking import rank_users
 
 K = 10
 MIN_ROWS = 30  # with fewer, any choice would be noise
 UNTUNED_STEPS = 100
+_SMOOTHING = 1.0  # a lone row is as often luck
 _CELLS, _FEWEST_USERS = 1 << 24, 500
 
 
@@ -37,17 +39,23 @@ class Validation:
         self, graph: KnowledgeGraph, user_weights: Floats, seed: int, worth: csr_array | None = None
     ) -> None:
         """With `worth`, a hit counts as much as its valid row's entry there."""
-        self.holdout, self._worth = Holdout.valid(graph), worth
+        self.holdout = Holdout.valid(graph)
         self.users = some_users(self.holdout.users, len(graph.items), seed)
+        self._worth = None if worth is None else worth[self.users]
         self._weights = user_weights[self.users]
 
     def of_lists(self, lists: Ints) -> float:
         if self._worth is None:
             gains = self.holdout.quality(self.users, lists, K)["ndcg"]
         else:
-            found = self._worth[self.users[:, None], lists.clip(min=0)].toarray() * (lists != EMPTY)
-            gains = found @ (1 / np.log2(np.arange(lists.shape[1]) + 2))
+            gains = weighted_hits(lists, self._worth)["dcg"]
         return float(np.average(gains, weights=self._weights))
 
     def of_scores(self, score: Callable[[Ints], Tensor]) -> float:
         return self.of_lists(rank_users(score, self.holdout.seen, self.users, K).items)
+
+
+def uniform_worth(rows: Edges, smoothing: float = _SMOOTHING) -> csr_array:
+    """Each item's rows are together worth about the same, whether or not they were drawn so."""
+    worth = 1 / (column_sizes(rows.matrix) + smoothing)[rows.targets]
+    return rows.with_values(worth / worth.mean() if len(rows) else worth)

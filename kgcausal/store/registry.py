@@ -1,11 +1,11 @@
 """The names of models, as `--model` and saved files give them."""
 
-from kgcausal.debias import DENC, CaDSI, HINpolicy
+from kgcausal.debias import METHODS
 from kgcausal.errors import check_choice
 from kgcausal.models import MF, MMGCN, LightGCN, Recommender
 
 MODELS: dict[str, type[Recommender]] = {
-    model.name: model for model in (LightGCN, MMGCN, MF, DENC, CaDSI, HINpolicy)
+    model.name: model for model in (LightGCN, MMGCN, MF, *METHODS)
 }
 
 

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from kgcausal.arrays import Bools, Floats, Ints, row_sizes
 from kgcausal.graph import Edges, KnowledgeGraph, splits
-from kgcausal.models.ranking import leave_out
-from kgcausal.models.validation import some_users
+from kgcausal.models.holdout import Holdout
+from kgcausal.models.ranking import leave_out, top_k
+from kgcausal.models.validation import K, some_users
 
 _SHARE = 0.25
 _CELLS, _FEWEST_USERS = 1 << 20, 20
 _ROWS_A_USER = 6
-_ERRORS = 1.0  # standard errors by which a bolder choice has to win
 
 
 class Trial:
@@ -32,28 +32,37 @@ class Trial:
         self.held = new.select(latest & np.isin(new.sources, self.users)).matrix
         rows = self.held[self.users]
         self._seen = graph.seen.matrix[self.users] - rows
+        self._holdout = Holdout(self.held, graph.seen.matrix, row_sizes(self.held))
         draws = rng.integers(row_sizes(rows)[:, None], size=(len(self.users), _ROWS_A_USER))
         self._targets = torch.from_numpy(rows.indices[rows.indptr[:-1, None] + draws]).long()
 
     def _gains(self, scores: Tensor) -> Floats:
-        """Minus the log of the held-out items' ranks, which varies far less than NDCG@10."""
+        """For each user: minus the log of the held-out items' ranks, and NDCG@10."""
         scores = leave_out(scores, self._seen, np.arange(len(self.users)))
         own = scores.gather(1, self._targets.to(scores.device))
         ranks = torch.stack([(scores >= column[:, None]).count_nonzero(dim=1) for column in own.T])
-        return -ranks.log().mean(dim=0).cpu().numpy()
+        ndcg = self._holdout.quality(self.users, top_k(scores, K).items, K)["ndcg"]
+        return np.stack([-ranks.log().mean(dim=0).cpu().numpy(), ndcg])
 
     def best(self, choices: Sequence[float], score: Callable[[float], Tensor]) -> float:
-        """From the most cautious choice on, for as long as the trial's users are served better."""
+        """From the most cautious choice on, while ranks clearly improve and NDCG does not fall.
+
+        Ranks vary far less than NDCG, but can improve at the cost of the top of the list.
+        """
         if not len(self.users) or len(choices) == 1:
             return choices[0]
         chosen, best = choices[0], self._gains(score(choices[0]))
         for choice in choices[1:]:
-            gains = (found := self._gains(score(choice))) - best
-            if gains.mean() <= 0:
+            gains, on_top = (found := self._gains(score(choice))) - best
+            if gains.mean() <= 0 or on_top.mean() < -_error(on_top) / 2:
                 break
-            if gains.mean() > _ERRORS * gains.std() / len(gains) ** 0.5:
+            if gains.mean() > _error(gains):
                 chosen, best = choice, found
         return chosen
+
+
+def _error(values: Floats) -> float:
+    return float(values.std()) / len(values) ** 0.5
 
 
 def _latest(everything: Edges, new: Edges, rng: np.random.Generator) -> Bools:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kgcausal.models.network import Weights
-from kgcausal.models.ratings.factors import Penalty, Rows
+from kgcausal.models.ratings.rows import Rows
 from kgcausal.models.sparse import take
 
 _PAIRS, _ITERATIONS, _BLUR = 128, 10, 0.1
@@ -26,16 +26,12 @@ def wasserstein(
     return (plan.exp() * costs).sum() / len(one)
 
 
-def imbalance(rows: Rows, shape: tuple[int, int], weight: float, seed: int) -> Penalty:
-    rng = np.random.default_rng(seed)
-
-    def penalty(weights: Weights) -> Tensor:
-        rated = rng.integers(len(rows), size=_PAIRS)
-        anyone, anything = (rng.integers(size, size=_PAIRS) for size in shape)
-        clouds = [
-            torch.cat([take(weights["users"], users), take(weights["items"], items)], dim=1)
-            for users, items in ((rows.users[rated], rows.items[rated]), (anyone, anything))
-        ]
-        return weight * wasserstein(clouds[0], clouds[1])
-
-    return penalty
+def imbalance(weights: Weights, rows: Rows, rng: np.random.Generator) -> Tensor:
+    users, items, rated = (
+        weights["users"],
+        weights["items"],
+        rows[rng.integers(len(rows), size=_PAIRS)],
+    )
+    anyone, anything = (take(side, rng.integers(len(side), size=_PAIRS)) for side in (users, items))
+    seen = torch.cat([take(users, rated.users), take(items, rated.items)], dim=1)
+    return wasserstein(seen, torch.cat([anyone, anything], dim=1))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import expit
 
 from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes, slices
+from kgcausal.debias.propensities import seen_or_not
 
 _PRIOR_RATERS = 2.0  # shrinks the audience of an item that few have rated
-_MOST_ROWS = 200_000
 _PAIRS_AT_ONCE = 1 << 14
 
 
@@ -20,18 +19,10 @@ class Exposure:
     def __init__(
         self, rated: csr_array, friends: csr_array, confounder: Floats, item_terms: bool, seed: int
     ) -> None:
-        from sklearn.linear_model import LogisticRegression
-
         self._rated, self._raters, self._friends = rated, rated.T.tocsr(), friends
         self._confounder, self._item_terms = confounder, item_terms
         self._totals, self._counts = self._raters @ confounder, column_sizes(rated)
-        rng = np.random.default_rng(seed)
-        some = rng.permutation(rated.nnz)[:_MOST_ROWS]
-        users, items = (ends[some] for ends in rated.tocoo().coords)
-        anyone, anything = (rng.integers(size, size=len(some)) for size in rated.shape)
-        terms = np.vstack([self._terms(users, items), self._terms(anyone, anything)])
-        self._model = LogisticRegression(max_iter=300).fit(terms, np.repeat([1, 0], len(some)))
-        self._log_density = np.log(rated.nnz / np.prod(rated.shape, dtype=np.float64))
+        self.propensities = seen_or_not(rated, self._terms, seed)
 
     @property
     def audiences(self) -> Floats:
@@ -60,7 +51,3 @@ class Exposure:
                 np.log1p(friends),
             ]
         return np.column_stack(terms)
-
-    def propensities(self, users: Ints, items: Ints) -> Floats:
-        # Rated pairs were set against as many of all pairs, so the odds are a ratio to the density.
-        return expit(self._model.decision_function(self._terms(users, items)) + self._log_density)

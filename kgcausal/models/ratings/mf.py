@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,11 +13,13 @@ from torch import Tensor
 from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.metrics.ratings import rating_errors
-from kgcausal.models.ratings.factors import Factoriser, FactorSettings, Ridges, Rows
-from kgcausal.models.ratings.tuning import tuned
+from kgcausal.models.ratings.factors import FactorSettings, Sides
+from kgcausal.models.ratings.problem import Problem, Ridges
+from kgcausal.models.ratings.rows import rated
+from kgcausal.models.ratings.tuning import folds, tuned
 from kgcausal.models.recommender import Recommender, Tensors
 from kgcausal.models.sparse import take
-from kgcausal.models.validation import UNTUNED_STEPS, tuning_graph
+from kgcausal.models.validation import UNTUNED_STEPS
 
 
 class MF(Recommender):
@@ -26,34 +29,63 @@ class MF(Recommender):
     settings_type = FactorSettings
     settings: FactorSettings
     predicts_ratings = True
+    problem_type: ClassVar[type[Problem]] = Problem
 
     @property
     def responds_to(self) -> frozenset[Layer]:
-        return frozenset()
+        reads = {
+            Layer.ITEM_ATTRIBUTES: self.settings.attributes,
+            Layer.USER_ATTRIBUTES: self.user_columns,
+        }
+        return frozenset(layer for layer, read in reads.items() if read)
+
+    @property
+    def user_columns(self) -> tuple[str, ...]:
+        return self.settings.user_attributes
+
+    def _posing(
+        self, graph: KnowledgeGraph, user_weights: Floats
+    ) -> Callable[[KnowledgeGraph], Problem]:
+        """Makes the problem for the graph, or for a part of its rows."""
+        return lambda part: self.problem_type(self, part, graph, user_weights)
 
     def _train(
         self, graph: KnowledgeGraph, user_weights: Floats
     ) -> tuple[Tensors, dict[str, float]]:
-        rows = Rows.of(graph.train, user_weights, self.name)
-        factoriser = Factoriser(graph.train.matrix.shape, self.settings, self.device)
+        rated(graph.train, self.name)
+        pose = self._posing(graph, user_weights)
+        problems = [pose(part) for part in folds(graph, self.settings.seed)]
         ridges, steps = Ridges(vectors=self.settings.ridge or Ridges.vectors), UNTUNED_STEPS
-        if (tuning := tuning_graph(graph, self.settings.seed)) is not None:
-            parts = (
-                Rows.of(edges, user_weights, self.name) for edges in (tuning.train, tuning.valid)
-            )
-            ridges, trained = tuned(factoriser, next(parts), next(parts), self.settings.ridge)
-            steps = trained.steps
-        if tuning is not graph:
-            trained = factoriser.fit(rows, ridges, steps=steps)
-        return trained.network.settled(), choices(ridges, trained.steps)
+        final = problems[0] if problems and problems[0].graph is graph else pose(graph)
+        if problems:
+            ridges, fits = tuned(problems)
+            fits = final.refine(problems, ridges, fits)
+            steps = round(np.mean([fit.steps for fit in fits]))
+        trained = fits[0] if final in problems else final.fit(ridges, steps)
+        chosen = {f"{name}_ridge": value for name, value in asdict(ridges).items()}
+        if not final.sides.held:
+            del chosen["attributes_ridge"]
+        return final.settled(trained.network.settled()), {
+            "steps": trained.steps,
+            **chosen,
+            **final.figures(),
+        }
+
+    def _factors(self) -> Tensors:
+        return Sides(self.graph, self.settings, self.exact_weights["mean"])(self.exact_weights)
+
+    @property
+    def factors(self) -> Tensors:
+        """The weights, with attributes' added to their users' and items'."""
+        return self.cached(MF._factors)
 
     def _ratings(self, products: Tensor, user_bias: Tensor, item_bias: Tensor) -> Tensor:
-        weights = self.exact_weights
+        weights = self.factors
         ratings = (products + user_bias + item_bias + weights["mean"]) * weights["spread"]
         return ratings.clip(*weights["scale"])
 
     def score_users(self, users: Ints) -> Tensor:
-        weights = self.exact_weights
+        weights = self.factors
         products = take(weights["users"], users) @ weights["items"].T
         return self._ratings(
             products, take(weights["user_bias"], users)[:, None], weights["item_bias"]
@@ -63,7 +95,7 @@ class MF(Recommender):
         """A position of -1 is someone or something unknown, with no bias and no vector."""
 
         def rows(name: str, positions: Ints) -> Tensor:
-            values = take(self.exact_weights[name], positions.clip(min=0))
+            values = take(self.factors[name], positions.clip(min=0))
             values[torch.from_numpy(positions < 0)] = 0
             return values
 
@@ -75,7 +107,7 @@ class MF(Recommender):
         return 1 << 16
 
     def user_vectors(self) -> Floats:
-        return self.weights["users"].double().numpy()
+        return self.factors["users"].cpu().numpy()
 
     def evaluate(self, k: int = 10, split: str = "test") -> dict[str, Any]:
         """With the errors of the predicted ratings too, over all of the split's rows."""
@@ -86,7 +118,3 @@ class MF(Recommender):
         found = self.score_pairs(graph.users.find(rows["user"]), graph.items.find(rows["item"]))
         items = np.asarray(rows["item"].cat.codes)
         return figures | rating_errors(found.cpu().numpy(), rows["rating"].to_numpy(), items)
-
-
-def choices(ridges: Ridges, steps: int) -> dict[str, float]:
-    return {"steps": steps, **{f"{name}_ridge": value for name, value in asdict(ridges).items()}}

@@ -1,0 +1,1 @@
+"""Implicit feedback by alternating least squares: WMF, and exposure models fitted by EM."""

@@ -1,0 +1,131 @@
+"""Weighted matrix factorisation (Hu, Koren and Volinsky 2008).
+
+Loss: over all pairs, weight x (clicked - u . i)^2 plus a ridge, where a click weighs 1 + confidence
+and any other pair 1. Intervention: none; it only trusts clicks more than their absence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.debias.diagrams import Diagram
+from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.models.parameters import Draws
+from kgcausal.models.ranking import CELLS_AT_ONCE
+from kgcausal.models.ratings.tuning import walk
+from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.sparse import SparseOperator, take
+from kgcausal.models.validation import Validation, tuning_graph, uniform_worth
+from kgcausal.options import Options
+from kgcausal.progress import progress_bar
+
+Vectors = tuple[Tensor, Tensor]
+
+
+class ALSSettings(Options):
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    dim: int = Field(default=32, ge=1, le=256)
+    sweeps: int = Field(default=8, ge=1)
+    ridge: float | None = Field(default=None, gt=0)
+
+
+class WMFSettings(ALSSettings):
+    confidence: float = Field(default=3.0, ge=0)
+
+
+def outer(vectors: Tensor) -> Tensor:
+    """Each row's outer product with itself, flat: weights @ outer is a batch of Gram matrices."""
+    return (vectors[:, :, None] * vectors[:, None]).flatten(1)
+
+
+def solved(grams: Tensor, targets: Tensor, ridge: float) -> Tensor:
+    systems = grams.view(-1, *[targets.shape[1]] * 2) + ridge * torch.eye(targets.shape[1]).to(
+        grams
+    )
+    return torch.linalg.solve(systems, targets)
+
+
+class WMF(Recommender):
+    name = "wmf"
+    settings_type: ClassVar[Any] = WMFSettings
+    settings: Any
+    diagram = Diagram(
+        "exposure -> click, relevance -> click", "relevance", "click", hidden=("exposure",)
+    )
+    first_ridge = 20.0
+    debiases = False
+
+    @property
+    def responds_to(self) -> frozenset[Layer]:
+        return frozenset()
+
+    def _sweeps(
+        self, graph: KnowledgeGraph, counts: Tensor, start: Vectors, ridge: float
+    ) -> Iterator[Vectors]:
+        """`counts` says how much each user counts for the items."""
+        (users, items), clicks, confidence = start, graph.train, self.settings.confidence
+
+        def side(rows: csr_array, others: Tensor, weights: Tensor | float) -> Tensor:
+            products = weights * outer(others)
+            everyone, found = products.sum(dim=0), []
+            for chunk in slices(rows.shape[0], CELLS_AT_ONCE // products.shape[1]):
+                own = SparseOperator(rows[chunk], others)
+                found.append(
+                    solved(
+                        everyone + confidence * (own @ products),
+                        (1 + confidence) * (own @ (weights * others)),
+                        ridge,
+                    )
+                )
+            return torch.cat(found)
+
+        while True:
+            users = side(clicks.matrix, items, 1.0)
+            items = side(clicks.reverse, users, counts)
+            yield users, items
+
+    def _fit(self, graph: KnowledgeGraph, user_weights: Floats, ridge: float) -> Vectors:
+        draw, settings = Draws(self.settings.seed), self.settings
+        users, items = (
+            draw(size, settings.dim).to(self.device) for size in graph.train.matrix.shape
+        )
+        sweeps = self._sweeps(
+            graph, torch.tensor(user_weights[:, None]).to(users), (users, items), ridge
+        )
+        with progress_bar("Training", settings.sweeps, "sweeps") as bar:
+            for users, items in islice(sweeps, settings.sweeps):  # noqa: B007
+                bar.update()
+        return users, items
+
+    def _train(
+        self, graph: KnowledgeGraph, user_weights: Floats
+    ) -> tuple[Tensors, dict[str, float]]:
+        fitted = cache(lambda part, ridge: self._fit(part, user_weights, ridge))
+        ridge = self.settings.ridge
+        if ridge is None and (tuning := tuning_graph(graph, self.settings.seed)) is not None:
+            worth = uniform_worth(tuning.valid) if self.debiases else None
+            validation = Validation(tuning, user_weights, self.settings.seed, worth)
+
+            def shortfall(ridge: float) -> float:
+                users, items = fitted(tuning, ridge)
+                return 1 / (validation.of_scores(lambda some: take(users, some) @ items.T) + 1e-9)
+
+            ridge = walk(shortfall, self.first_ridge, 2.0)
+        users, items = fitted(graph, ridge := ridge or self.first_ridge)
+        return {"users": users.cpu(), "items": items.cpu()}, {"ridge": ridge}
+
+    def score_users(self, users: Ints) -> Tensor:
+        return take(self.exact_weights["users"], users) @ self.exact_weights["items"].T
+
+    def user_vectors(self) -> Floats:
+        return np.asarray(self.weights["users"].double())

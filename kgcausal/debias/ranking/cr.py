@@ -1,0 +1,91 @@
+"""CR, against clickbait (Wang et al. 2021). `exposure` names the modalities seen before a click.
+
+Loss: with Y from MMGCN on all modalities and E from a second one on those alone, softmax over items
+of Y + E, and of E by itself. This is the paper's fusion by sum.
+Intervention: take away the direct effect of the exposure features, by ranking on Y + (1 - c) E.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.debias.diagrams import Diagram
+from kgcausal.errors import DataError
+from kgcausal.graph import KnowledgeGraph
+from kgcausal.models.halves import Halves
+from kgcausal.models.mmgcn import MMGCN, MMGCNNetwork, MMGCNSettings
+from kgcausal.models.network import Encoded, Weights
+from kgcausal.models.parameters import Parameters
+from kgcausal.options import Names
+
+_BAIT = "exposure:"
+
+
+class CRSettings(MMGCNSettings):
+    exposure: Names = ()
+    c: float = Field(default=1.0, ge=0)
+
+
+def _of_exposure(settings: CRSettings) -> MMGCNSettings:
+    """Without ids, through which it would learn the content too."""
+    if not settings.exposure:
+        raise DataError("cr needs exposure: the modalities that users see before they click")
+    return settings.model_copy(
+        update={"modalities": settings.exposure, "id_weight": 0.0, "preference_weight": 0.0}
+    )
+
+
+def _bait(weights: Weights) -> Weights:
+    return {name.removeprefix(_BAIT): v for name, v in weights.items() if name.startswith(_BAIT)}
+
+
+class _Network(MMGCNNetwork):
+    settings: CRSettings
+
+    @classmethod
+    def start(cls, graph: KnowledgeGraph, settings: Any) -> Parameters:
+        start = super().start(graph, settings)
+        start.absorb(_BAIT, MMGCNNetwork.start(graph, _of_exposure(settings)))
+        return start
+
+    def __init__(self, graph: KnowledgeGraph, settings: CRSettings, weights: Weights) -> None:
+        super().__init__(graph, settings, weights)
+        self._exposure = MMGCNNetwork(graph, _of_exposure(settings), _bait(weights))
+
+    def _both(
+        self, weights: Weights, edges: csr_array, rng: np.random.Generator | None
+    ) -> tuple[Encoded, Encoded]:
+        return super().__call__(weights, edges, rng), self._exposure(_bait(weights), edges, rng)
+
+    def __call__(
+        self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
+    ) -> Encoded:
+        whole, bait = self._both(weights, edges, rng)
+        return whole.plus(bait, 1 - self.settings.c)
+
+    def loss(self, weights: Weights, halves: Halves) -> Tensor:
+        half = halves.draw(everyone=True)
+        (whole, bait), half = self._both(weights, half.shown, halves.rng), half.of_batch()
+        losses = (
+            halves.loss(half, one.queries(half.batch, half.shown), one.keys, one.bias)
+            for one in (whole.plus(bait, 1), bait)
+        )
+        return torch.stack(list(losses)).sum()
+
+
+class CR(MMGCN):
+    name = "cr"
+    settings_type = CRSettings
+    network_type = _Network
+    diagram = Diagram(
+        "exposure features -> item -> click, content -> item, exposure features -> click",
+        "item",
+        "click",
+        ("exposure features",),
+    )

@@ -1,0 +1,85 @@
+"""DLCE (Sato et al. 2020). Its rows are purchases, with `recommended` (0 or 1) and `propensity`.
+
+Loss: against random items, BPR for a purchase that was recommended, over its propensity, and the
+reverse for one that was not, over one minus it. Validation is the same estimate of uplift.
+Intervention: recommend or not. Items rank by the purchases that recommending adds.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import csr_array
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from kgcausal.arrays import Floats
+from kgcausal.debias.diagrams import Diagram
+from kgcausal.debias.needs import flags, given_propensities
+from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
+from kgcausal.debias.slate_log import clicks_of
+from kgcausal.graph import Edges, KnowledgeGraph
+from kgcausal.models.halves import Halves
+from kgcausal.models.network import Weights
+
+_NEGATIVES = 8
+
+
+class DLCESettings(BackboneSettings):
+    temperature: float = Field(default=0.25, ge=0.02)
+    floor: float = Field(default=0.05, gt=0, le=0.5)  # of either chance
+
+
+def _uplifts(edges: Edges, floor: float) -> Floats:
+    treated, chances = (
+        flags(edges.data, "recommended", DLCE.name),
+        given_propensities(edges.data, DLCE.name),
+    )
+    return treated / chances.clip(min=floor) - (1 - treated) / (1 - chances).clip(min=floor)
+
+
+class _Network(BackboneNetwork):
+    @classmethod
+    def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"appeal": np.zeros(len(graph.items))}, {}
+
+    def bias(self, weights: Weights) -> Tensor:
+        return weights["appeal"] + super().bias(weights)
+
+    @cached_property
+    def _effects(self) -> Floats:
+        return _uplifts(self.graph.train, self.settings.floor)
+
+    def loss(self, weights: Weights, halves: Halves) -> Tensor:
+        step, matches = self.step(weights, halves)
+        scores, effects = (
+            matches + step.of_items(self.bias(weights)),
+            step.tensor(self._effects[step.entries(self.graph.train)]),
+        )
+        leads = step.at(scores)[:, None] - step.at(
+            scores, step.rows[:, None], step.negatives(_NEGATIVES)
+        )
+        return step.mean(effects.abs() * softplus(-effects.sign()[:, None] * leads).mean(dim=1))
+
+
+class DLCE(Backbone):
+    name = "dlce"
+    settings_type = DLCESettings
+    network_type = _Network
+    diagram = Diagram(
+        "user and item -> propensity -> recommended -> purchase, user and item -> purchase",
+        "recommended",
+        "purchase",
+        ("propensity",),
+    )
+
+    def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
+        return clicks_of(graph, self.name)
+
+    def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
+        return graph.train.matrix, graph.valid.with_values(
+            _uplifts(graph.valid, self.settings.floor)
+        )

@@ -1,0 +1,86 @@
+"""TIDE (Zhao et al. 2022). It needs timestamps.
+
+Loss: softmax over items of match + log tanh(quality + conformity). Quality is the item's own and
+constant; conformity is a multiple of its earlier clicks, which fade by `memory` each period.
+Intervention: no conformity, so what is left of popularity is quality. conformity=1 predicts clicks.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from kgcausal.arrays import Floats, Ints
+from kgcausal.debias.diagrams import Diagram
+from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
+from kgcausal.debias.ranking.periods import periods_of
+from kgcausal.graph import KnowledgeGraph
+from kgcausal.models.halves import Halves
+from kgcausal.models.network import Weights
+
+_PACE = 3.0
+
+
+class TIDESettings(BackboneSettings):
+    periods: int = Field(default=40, ge=2, le=1000)
+    memory: float = Field(default=0.6, gt=0, le=1)
+    conformity: float = Field(default=0.0, ge=0)
+
+
+def _waves(graph: KnowledgeGraph, settings: TIDESettings) -> tuple[Ints, Floats]:
+    """Each row's period, and the faded clicks before each period and after the last."""
+    periods, counts = periods_of(graph, settings.periods, TIDE.name)
+    waves = np.zeros((len(counts) + 1, counts.shape[1]))
+    for period, clicks in enumerate(counts):
+        waves[period + 1] = settings.memory * waves[period] + clicks
+    return periods, waves / waves.max()
+
+
+class _Network(BackboneNetwork):
+    @classmethod
+    def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        learned = {
+            "quality": np.zeros(len(graph.items)),
+            "sway": np.zeros(len(graph.items)),
+            "levels": [-1.0, 0.0],
+        }
+        return learned, {"latest": _waves(graph, settings)[1][-1]}
+
+    @cached_property
+    def _history(self) -> tuple[Ints, Floats]:
+        return _waves(self.graph, self.settings)
+
+    def _standing(self, weights: Weights, waves: Tensor) -> Tensor:
+        levels = _PACE * weights["levels"]
+        quality, sway = (
+            softplus(level + weights[name])
+            for level, name in zip(levels, ("quality", "sway"), strict=True)
+        )
+        return (quality + sway * waves).tanh().clip(min=1e-12).log()
+
+    def bias(self, weights: Weights) -> Tensor:
+        return self._standing(weights, self.settings.conformity * weights["latest"])
+
+    def loss(self, weights: Weights, halves: Halves) -> Tensor:
+        (step, matches), (periods, waves) = self.step(weights, halves), self._history
+        biases = step.of_items(self._standing(weights, step.tensor(waves[:-1])).T).T
+        return step.softmax_loss(matches, biases, periods[step.entries(self.graph.train)])
+
+
+class TIDE(Backbone):
+    name = "tide"
+    settings_type = TIDESettings
+    network_type = _Network
+    diagram = Diagram(
+        "item -> quality -> click, item -> match -> click, "
+        "item -> conformity -> click, time -> conformity",
+        "conformity",
+        "click",
+        ("item",),
+    )
+    validation = "uniform"

@@ -1,0 +1,29 @@
+"""Means and ratios of independent terms, with 95% intervals by the normal approximation."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kgcausal.arrays import Floats
+
+_Z = 1.959964
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def mean_of(terms: Floats) -> Estimate:
+    mean = float(terms.mean())
+    error = float(terms.std(ddof=1)) / len(terms) ** 0.5 if len(terms) > 1 else np.nan
+    return Estimate(mean, mean - _Z * error, mean + _Z * error)
+
+
+def ratio_of(parts: Floats, wholes: Floats) -> Estimate:
+    """sum(parts) / sum(wholes), by the delta method."""
+    ratio = parts.sum() / wholes.sum()
+    return mean_of(ratio + (parts - ratio * wholes) / wholes.mean())

@@ -1,0 +1,81 @@
+"""A comparison of models as text, as a picture and as data."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pandas as pd
+
+from kgcausal.debias.comparison import MEASURES
+from kgcausal.errors import KgcausalError
+from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.terminal import printable, table
+
+_TITLES = {
+    "ndcg": "NDCG",
+    "debiased_recall": "debiased recall",
+    "tail_share": "tail's share",
+    "gini": "Gini",
+    "rmse": "RMSE",
+}
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def comparison_text(results: pd.DataFrame) -> str:
+    measures, fitted = [name for name in MEASURES if name in results], results.dropna(subset="ndcg")
+
+    def figure(row: pd.Series, name: str) -> str:
+        margin = (row[f"{name}_high"] - row[f"{name}_low"]) / 2
+        return "" if pd.isna(row[name]) else f"{row[name]:.4f} ± {margin:.4f}"
+
+    rows = [
+        [name, row["verdict"], *(figure(row, m) for m in measures), f"{row['seconds']:.1f}"]
+        for name, row in fitted.iterrows()
+    ]
+    lines = [
+        table(
+            ["model", "against the first", *map(_TITLES.__getitem__, measures), "seconds"],
+            rows,
+            left=2,
+        )
+    ]
+    lines += [
+        printable(f"Not fitted: {name}: {row['reason']}")
+        for name, row in results.drop(fitted.index).iterrows()
+    ]
+    return "\n".join(lines)
+
+
+def comparison_json(results: pd.DataFrame) -> str:
+    return results.reset_index().to_json(orient="records", indent=1)
+
+
+def check_comparison_path(path: Path) -> None:
+    if path.suffix.lower() not in (".json", *_PICTURES):
+        raise KgcausalError(f"cannot write {path}: a comparison goes to .json, .png, .svg or .pdf")
+    check_destination(path)
+
+
+def save_comparison(results: pd.DataFrame, path: str | Path) -> None:
+    from matplotlib.figure import Figure
+
+    check_comparison_path(path := Path(path))
+    with atomic_write(path) as stream:
+        if path.suffix.lower() == ".json":
+            stream.write(comparison_json(results).encode())
+            return
+        fitted = results.dropna(subset="ndcg")
+        measures, places = [name for name in MEASURES if name in results], range(len(fitted))
+        figure = Figure((2.3 * len(measures) + 4, 0.3 * len(fitted) + 1), layout="constrained")
+        *panels, clock = figure.subplots(1, len(measures) + 1, sharey=True)
+        for panel, name in zip(panels, measures, strict=True):
+            panel.hlines(places, fitted[f"{name}_low"], fitted[f"{name}_high"])
+            panel.plot(fitted[name], places, "o")
+            panel.axvline(fitted[name].iloc[0], color="grey", linestyle=":")
+            panel.set_title(_TITLES[name])
+            panel.locator_params(axis="x", nbins=4)
+        clock.barh(places, fitted["seconds"], height=0.5)
+        clock.set_title("seconds to fit")
+        panels[0].set_yticks(places, fitted.index, parse_math=False)
+        clock.invert_yaxis()
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110)
