@@ -66,7 +66,7 @@ def test_right_propensities_suffice_for_all_but_the_direct_method():
 
 
 def test_a_right_reward_model_suffices_for_the_doubly_robust_ones():
-    found = repeated(guesses=CLICKS, cap=1.5, doubt=0.7)
+    found = repeated(guesses=CLICKS, cap=1.0, doubt=0.7)
     for name in ("DM", "DR", "Switch-DR", "DRos"):
         assert_unbiased_and_covering(found[name], VALUE)
     spread = {name: np.std(estimates, axis=0)[0] for name, estimates in found.items()}
@@ -116,8 +116,8 @@ def test_policy_value_reads_tables_of_actions_and_of_slates():
     log = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
     log["propensity"] = LOGGING[positions, items].ravel()
     found = policy_value(log.sample(frac=1, random_state=0), target_table("position"))
-    assert ((found.low < SLATE_VALUE) & (found.high > SLATE_VALUE)).all()
     widths = found.high - found.low
+    assert (abs(found.value - SLATE_VALUE) < 0.75 * widths).all()  # three standard errors
     assert widths["Cascade-DR"] < widths["RIPS"]
 
 

@@ -13,16 +13,17 @@ from threadpoolctl import threadpool_limits
 
 import kgcausal as kc
 from kgcausal import datasets, debias
+from kgcausal.debias.ranking.dice import distance_correlation
 from kgcausal.models.parameters import Draws
 
-SIZE = {"users": 500, "items": 200, "seed": 7}
 SMALL = {"device": "cpu", "dim": 32, "max_steps": 100}
 RATINGS = {"device": "cpu", "ridge": 8}
 
 
 @cache
 def study(name, **options):
-    return getattr(datasets, f"simulate_{name}")(**SIZE, **options)
+    size = {} if name in ("fads", "bubbles") else {"users": 500, "items": 200}
+    return getattr(datasets, f"simulate_{name}")(seed=7, **size, **options)
 
 
 @cache
@@ -47,7 +48,8 @@ def test_cause_gains_from_a_few_random_rows():
 
 @pytest.mark.parametrize("kind", [debias.RelMF, debias.MACR, debias.DICE, debias.PD, debias.TIDE])
 def test_ranking_models_see_past_popularity(kind):
-    assert value("fads", kind, **SMALL) > value("fads", debias.Backbone, **SMALL)
+    plain = value("fads", debias.Backbone, device="cpu", validation="uniform")
+    assert value("fads", kind, device="cpu") > plain
 
 
 @pytest.mark.parametrize("kind", [debias.ExpoMF, debias.SERec])
@@ -71,7 +73,7 @@ def test_pal_and_dlce():
 
 
 def test_cr_and_hcr_see_through_clickbait():
-    settings = SMALL | {"max_steps": 40, "layers": 1, "learning_rate": 0.02}
+    settings = SMALL | {"max_steps": 60, "layers": 1}
     plain = value("clickbait", kc.MMGCN, **settings)
     assert value("clickbait", debias.CR, exposure="cover", **settings) > plain
     assert value("clickbait", debias.HCR, **settings) > plain
@@ -88,8 +90,6 @@ def test_wmf_takes_the_same_steps_as_implicit(world):
 
 
 def test_distance_correlation_follows_its_definition():
-    from kgcausal.debias.ranking.dice import distance_correlation
-
     points = Draws(0)(2, 40, 3).double()
     points = points / points.norm(dim=2, keepdim=True)
     centring = np.eye(40) - 1 / 40
@@ -118,7 +118,7 @@ def test_a_method_names_the_column_that_it_lacks(kind, needed, world):
 def test_compare_sets_models_side_by_side(world, run, tmp_path):
     for name in ("interactions", "attributes"):
         world.tables[name].to_csv(tmp_path / f"{name}.csv", index=False)
-    models = ["backbone:max_steps=20", "pd", "backbone:max_steps=1", "backbone:max_steps=20:seed=0"]
+    models = ["backbone:max_steps=20", "pd", "wmf:dim=1", "backbone:max_steps=20:seed=0"]
     arguments = [word for model in models for word in ("--model", model)]
     arguments += ["--out", tmp_path / "c.png", "--out", tmp_path / "c.json", "--format", "text"]
     printed = run("compare", tmp_path, "--split", "skewed", *arguments).out

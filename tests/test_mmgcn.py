@@ -32,7 +32,7 @@ def whole(world):
 def fitted(whole):
     train = whole.train.select(~np.isin(whole.train.targets, COLD))
     graph = replace(whole, train=train, seen=train).split_random(0.1, 0)
-    return kc.MMGCN(device="cpu", dim=32, learning_rate=0.02, max_steps=60).fit(graph)
+    return kc.MMGCN(device="cpu", dim=32, layers=1, learning_rate=0.02, max_steps=60).fit(graph)
 
 
 def test_items_without_interactions_are_ranked_by_their_features(fitted, whole):

@@ -31,7 +31,6 @@ _MARGIN = 0.2  # in log counts
 class DICESettings(BackboneSettings):
     conformity: float | None = Field(default=None, ge=0, le=1)
     cause_weight: float = Field(default=6.0, ge=0)
-    temperature: float = Field(default=0.2, ge=0.02)
     discrepancy: float = Field(default=0.01, ge=0)
 
 
@@ -58,7 +57,7 @@ def _halves(vectors: Tensor) -> list[Tensor]:
 class _Network(BackboneNetwork):
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {}, {"conformity": given(settings.conformity, 0.0)}
+        return {}, {"conformity": given(settings.conformity, 0.5)}
 
     def __call__(
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None

@@ -1,7 +1,7 @@
 """HCR (Zhu et al. 2022), on MMGCN. It needs a `like` column of 0 and 1 beside the clicks.
 
 Loss: MMGCN's on the clicks f, plus cross-entropy of the likes on h1(user, item) x h2(item), where
-h1 reads the match of features and h2 takes whatever else makes the item liked.
+h1 matches the item with the liked history, and h2 takes whatever else makes the item liked.
 Intervention: the front-door sum over items makes h2 a constant, so log f + log h1 ranks.
 """
 
@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -29,20 +30,19 @@ from kgcausal.models.network import Encoded, Weights
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.sparse import take
 
-_PACE = 8.0
+_PACE, _ITEM_PACE = 30.0, 8.0  # likes have to be learnt before the clicks' weights overfit
 
 
 class HCRSettings(MMGCNSettings):
-    like_weight: float = Field(default=3.0, gt=0)
+    like_weight: float = Field(default=30.0, gt=0)
 
 
 @dataclass(frozen=True)
 class _Liked(Encoded):
-    liking: Callable[[Tensor], Tensor]  # from queries to the logits of h1
+    liking: Callable[[Ints, csr_array], Tensor]  # the logits of h1
 
     def scores(self, users: Ints, histories: csr_array) -> Tensor:
-        queries = self.queries(users, histories)
-        return torch.addmm(self.bias, queries, self.keys.T) + logsigmoid(self.liking(queries))
+        return super().scores(users, histories) + logsigmoid(self.liking(users, histories))
 
 
 class _Network(MMGCNNetwork):
@@ -72,30 +72,32 @@ class _Network(MMGCNNetwork):
             _PACE * weights[f"like:{name}"] for name in ("match", "features", "level")
         )
         own = clicks.keys @ features + level
-        return _Liked(
-            clicks.queries,
-            clicks.keys,
-            clicks.bias,
-            lambda queries: (queries * match) @ clicks.keys.T + own,
-        )
+
+        def liking(users: Ints, histories: csr_array) -> Tensor:
+            liked = histories - histories * self._dislikes[users]
+            return (clicks.queries(users, liked) * match) @ clicks.keys.T + own
+
+        return _Liked(clicks.queries, clicks.keys, clicks.bias, liking)
+
+    @cached_property
+    def _dislikes(self) -> csr_array:
+        """With a last row for NEW_USER, whose history, like any row that an edit adds, is liked."""
+        rows = self.graph.train
+        dislikes = rows.with_values((rows.data["like"] == 0).to_numpy(np.float32))
+        return vstack([dislikes, csr_array((1, dislikes.shape[1]), dtype=np.float32)], "csr")
 
     def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        half = halves.draw(everyone=True)
+        half, rows = halves.draw(everyone=True), self.graph.train
         encoded, half = self(weights, half.shown, halves.rng), half.of_batch()
-        queries = encoded.queries(half.batch, half.shown)
-        step = Step(half, halves, queries)
-        first = logsigmoid(step.at(encoded.liking(queries), columns=step.items[step.columns]))
-        chances = (
-            first + logsigmoid(2 + _PACE * take(weights["like:item"], step.items[step.columns]))
-        ).exp()
-        likes = step.tensor(
-            self.graph.train.data["like"].to_numpy()[step.entries(self.graph.train)]
-        )
+        step = Step(half, halves, encoded.bias)
+        items = step.items[step.columns]
+        first = step.at(encoded.liking(half.batch, half.shown), columns=items).sigmoid()
+        chances = first * (2 + _ITEM_PACE * take(weights["like:item"], items)).sigmoid()
+        likes = step.tensor(rows.data["like"].to_numpy()[step.entries(rows)])
         liking = -step.mean(torch.where(likes > 0, chances, 1 - chances).clip(min=1e-7).log())
-        return (
-            halves.loss(half, queries, encoded.keys, encoded.bias)
-            + self.settings.like_weight * liking
-        )
+        queries = encoded.queries(half.batch, half.shown)
+        clicks = halves.loss(half, queries, encoded.keys, encoded.bias)
+        return clicks + self.settings.like_weight * liking
 
 
 class HCR(MMGCN):

@@ -36,7 +36,7 @@ class _Network(BackboneNetwork):
 
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        counts = periods_of(graph, settings.periods, PD.name)[1]
+        counts = periods_of(graph, settings.periods, (PDA if cls.forecasts else PD).name)[1]
         ahead = (counts[-1] + _TREND * (counts[-1] - counts[-2:][0])).clip(min=0)
         served = (
             _fame(ahead[None], counts)[0] if cls.forecasts else _fame(counts, counts).mean(axis=0)
