@@ -1,6 +1,7 @@
 """The errors that bad input raises. The command line prints them without a traceback."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 
@@ -36,3 +37,14 @@ def check_count(name: str, value: object, minimum: int = 1) -> None:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise KgcausalError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+@contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise KgcausalError(
+            f"{error.name} is missing: install kgcausal with its extra `{name}`, "
+            f'as with pip install ".[{name}]" in a clone'
+        ) from None

@@ -1,5 +1,6 @@
 """Small typed sets of options that refuse typos."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -30,14 +31,16 @@ class Options(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
-            cause = fault["msg"].removeprefix("Value error, ")
-            # Pydantic's path also holds list places and the names of a union's members.
-            path = ".".join(p for p in fault["loc"] if isinstance(p, str) and "[" not in p)
-            if fault["type"] == "missing":
-                cause = f"{path} is required"
-            elif fault["type"] == "value_error":
-                cause = f"{path}: {cause}" if path else cause
-            elif path:
-                cause = f"{path} cannot be {fault['input']!r:.80}: {cause[0].lower()}{cause[1:]}"
-            raise KgcausalError(cause) from None
+            raise KgcausalError(fault_text(error.errors()[0])) from None
+
+
+def fault_text(fault: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, in plain words."""
+    cause = fault["msg"].removeprefix("Value error, ")
+    # Its path also holds list places and the names of a union's members.
+    path = ".".join(p for p in fault["loc"] if isinstance(p, str) and "[" not in p)
+    if fault["type"] == "missing":
+        return f"{path} is required"
+    if fault["type"] == "value_error" or not path:
+        return f"{path}: {cause}" if path else cause
+    return f"{path} cannot be {fault['input']!r:.80}: {cause[0].lower()}{cause[1:]}"

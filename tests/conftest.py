@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,11 @@ def public_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set KGCAUSAL_DATA to the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or pytest.skip("needs chromium on PATH")
 
 
 @pytest.fixture

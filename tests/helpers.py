@@ -1,5 +1,10 @@
 """Random graphs, random edits, and brute force through the public `what_if`."""
 
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
 from functools import cache
 from itertools import combinations
 
@@ -7,6 +12,12 @@ import numpy as np
 import pandas as pd
 
 import kgcausal as kc
+
+HOSTILE = '<img src=x onerror="alert(1)"></td>{{ 7*7 }}'
+QUIET_CHROMIUM = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
 
 
 def random_tables(seed, users=8, items=16, attributes=4):
@@ -139,3 +150,25 @@ def assert_same_graph(one, other, skip=()):
         ours, theirs = (g.tables()[name].sort_index(axis=1).astype(str) for g in (one, other))
         assert ours.fillna("").to_dict("list") == theirs.fillna("").to_dict("list"), name
     np.testing.assert_equal(dict(one.features), dict(other.features))
+
+
+@contextmanager
+def serving(model_file, *options):
+    """Run `kgcausal serve` on a free port, and check that Ctrl-C ends it cleanly."""
+    line = [sys.executable, "-m", "kgcausal", "serve", model_file, "--port", "0", *options]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http://\S+/", process.stderr.readline())[0]
+            process.send_signal(signal.SIGINT)
+            assert "Traceback" not in process.communicate(timeout=30)[1]
+            assert process.returncode == 0
+        finally:
+            process.kill()
+
+
+def hostile_model():
+    """On films whose titles and attributes look like markup and formulas."""
+    tables = kc.datasets.simulate_films(120, 80).tables
+    tables["items"] = tables["items"].assign(title="=" + tables["items"]["title"] + HOSTILE)
+    tables["attributes"] = tables["attributes"].assign(value=lambda t: "@" + t.value + HOSTILE)
+    return kc.LightGCN(device="cpu", max_steps=20).fit(kc.KnowledgeGraph.from_tables(**tables))

@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 
 import kgcausal as kc
-from kgcausal.explain import bulk
+from kgcausal import processes
 
 USERS = [str(user) for user in range(1, 13)]
 
@@ -33,7 +33,7 @@ def test_batches_and_processes_do_not_change_the_results(model, options):
 
 
 def test_workers_also_start_where_there_is_no_fork(model, monkeypatch):
-    monkeypatch.setattr(bulk, "_CAN_FORK", False)
+    monkeypatch.setattr(processes, "_CAN_FORK", False)
     explainer = kc.Explainer(model)
     assert list(explainer.explain_all(USERS, jobs=2, batch_size=4)) == list(
         explainer.explain_all(USERS)

@@ -7,7 +7,7 @@ import kgcausal as kc
 from kgcausal.errors import DataError, EditError
 from kgcausal.io import text
 from kgcausal.io.edits import read_edits
-from kgcausal.io.lists import lists_csv
+from kgcausal.io.lists import spreadsheet_csv
 
 CLEAN = "user,item,rating,timestamp\n007,NA,3.5,86400\n8,café,4,1209600\n"
 EXPECTED = [["007", "NA", 3.5, 86400.0], ["8", "café", 4.0, 1209600.0]]
@@ -139,7 +139,11 @@ def test_ids_stay_text_in_a_spreadsheet():
     lists = pd.DataFrame(
         {"user": ["=1+1", "-5", "'=1+1"], "item": ["@a", "-x", "b"], "score": -1.5}
     )
-    assert lists_csv(lists).split("\n")[1:4] == ["'=1+1,'@a,-1.5", "-5,'-x,-1.5", "''=1+1,b,-1.5"]
+    assert spreadsheet_csv(lists).split("\n")[1:4] == [
+        "'=1+1,'@a,-1.5",
+        "-5,'-x,-1.5",
+        "''=1+1,b,-1.5",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import kgcausal as kc
 ROOT = Path(__file__).parents[1]
 ORDER = [
     *("graph", "io", "datasets", "metrics", "models", "whatif"),
-    *("explain", "fairness", "debias", "store", "report", "cli"),
+    *("explain", "fairness", "debias", "store", "report", "server", "cli"),
 ]
 
 

@@ -6,31 +6,20 @@ import os
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from helpers import HOSTILE, QUIET_CHROMIUM, hostile_model
 
 import kgcausal as kc
 from kgcausal.datasets import PLANTED
 
-HOSTILE = '<img src=x onerror="alert(1)"></td>{{ 7*7 }}'
-
 
 @pytest.fixture
-def browse(tmp_path):
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("needs chromium on PATH")
-
+def browse(tmp_path, chromium):
     def browse(page, action):
-        flags = [
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-sync",
-        ]
-        flags += ["--disable-background-networking", "--disable-component-update"]
+        flags = ["--headless", *QUIET_CHROMIUM]
         flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
         line = [chromium, *flags, f"--user-data-dir={tmp_path / 'profile'}", action, page.as_uri()]
         return subprocess.run(line, capture_output=True, text=True, check=True, timeout=90).stdout
@@ -95,7 +84,7 @@ def test_audit_lists_from_a_file_with_limits(run, games, tmp_path):
     assert "limit broken: the disparity by theme" in printed.err
     assert json.loads((tmp_path / "a.json").read_text()) == ours
     assert "both --lists and --data" in run("audit", "--lists", lists, status=2).err
-    assert ".json or .html" in run(*theirs, "--out", tmp_path / "a.pdf", status=2).err
+    assert "use .json, .html" in run(*theirs, "--out", tmp_path / "a.doc", status=2).err
 
 
 def test_fix_writes_a_model_or_lists_and_its_curve(run, model, model_file, tmp_path, browse):
@@ -122,3 +111,49 @@ def test_fix_writes_a_model_or_lists_and_its_curve(run, model, model_file, tmp_p
         "inputs"
         in run("fix", model_file, "--method", "exposure", "--out", model_file, status=2).err
     )
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    return hostile_model()
+
+
+@pytest.mark.parametrize("kind", ["attribute", "history", "swap"])
+def test_a_drawing_has_every_edit_and_path_and_keeps_text_as_text(hostile, kind, tmp_path):
+    graph = hostile.graph
+    why = next(w for w in kc.Explainer(hostile).explain_all("7", kind=kind) if w.found)
+    for name in ("why.svg", "why.png", "why.pdf", "why.json"):
+        why.save(tmp_path / name)
+    assert (tmp_path / "why.png").read_bytes().startswith(b"\x89PNG")
+    svg = (tmp_path / "why.svg").read_text(encoding="utf-8")
+    labels = [node.text for node in ElementTree.fromstring(svg).findall(".//{*}title")]
+    assert sum(label.startswith(("removed", "replaced")) for label in labels) == len(why.edits)
+    for path in why.paths:
+        for text in (graph.title(path["history_item"]), path["value"], graph.title(why.item)):
+            assert any(text in label for label in labels)
+    assert svg.strip() in why._repr_html_() and "<img" not in why._repr_html_()
+
+
+def test_an_audit_shows_in_a_notebook_and_saves_as_a_picture(model, tmp_path):
+    report = kc.audit(model, "gender", ["popularity", "genre"], causes=False)
+    for name in ("audit.html", "audit.png", "audit.svg"):
+        report.save(tmp_path / name)
+    body = report._repr_html_().partition("</style>")[2]
+    assert "<svg" in body and body in (tmp_path / "audit.html").read_text(encoding="utf-8")
+    assert "<html" not in report._repr_html_()
+    texts = [n.text for n in ElementTree.parse(tmp_path / "audit.svg").findall(".//{*}text")]
+    assert {"F", "M", "head", "tail", "Western"} <= set(texts)
+
+
+def test_explain_writes_a_page_for_one_user_and_a_safe_csv(hostile, run, browse, tmp_path):
+    hostile.save(file := tmp_path / "m.kgc")
+    expected = list(kc.Explainer(hostile).explain_all("7"))
+    assert "one user" in run("explain", file, "--out", tmp_path / "why.html", status=2).err
+    run("explain", file, "--user", 7, "--out", tmp_path / "why.html")
+    dom = browse(tmp_path / "why.html", "--dump-dom")
+    assert dom.count("<svg") == sum(why.found for why in expected) > 0
+    text = html.unescape(" ".join(re.findall(r"<p>([^<]*)</p>", dom)))
+    assert all(why.text in text for why in expected)
+    run("explain", file, "--user", 7, "--out", tmp_path / "why.csv")
+    table = pd.read_csv(tmp_path / "why.csv")
+    assert list(map(json.loads, table["edits"])) == [why.to_dict()["edits"] for why in expected]

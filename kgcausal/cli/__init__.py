@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kgcausal import __version__
-from kgcausal.cli import audit, compare, data, demo, explain, recommend, train
+from kgcausal.cli import audit, compare, data, demo, explain, recommend, serve, train
 from kgcausal.errors import KgcausalError
 
 app = typer.Typer(
@@ -17,17 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(
-        demo.demo,
-        data.init,
-        data.inspect,
-        train.train,
-        train.update,
-        data.embed,
-        recommend.evaluate,
-        recommend.recommend,
-    ),
-    *(explain.explain, audit.audit, audit.fix, compare.compare),
+    *(demo.demo, data.init, data.inspect, data.embed, train.train, train.update),
+    *(recommend.evaluate, recommend.recommend, explain.explain, audit.audit, audit.fix),
+    *(compare.compare, serve.serve),
 ):
     app.command()(_command)
 

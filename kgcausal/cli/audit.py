@@ -62,7 +62,9 @@ def audit(
         typer.Option("--target", help=f"One for each item group, in order: {_TARGET_HELP}"),
     ] = None,
     k: K = 10,
-    out: Annotated[Path | None, typer.Option(help="A .json or .html file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A .json or .html file, or a .png, .svg or .pdf picture.")
+    ] = None,
     causes: Annotated[bool, typer.Option(help="Seek the attributes behind each gap.")] = True,
     fraction: Annotated[float, typer.Option(help="How much of a gap causes must cut.")] = 0.25,
     max_causes: int = 10,
@@ -88,7 +90,7 @@ def audit(
     if targets and len(targets) != len(item_groups):
         raise KgcausalError(f"give one --target for each item group: {', '.join(item_groups)}")
     if out is not None:
-        check_report_path(out)
+        check_report_path(out, "audit")
         check_not_input(out, model, lists)
     options: dict[str, Any] = {"fraction": fraction, "max_causes": max_causes, "search": search}
     options |= {
@@ -149,7 +151,7 @@ def fix(
     (check_lists_path if method == "fairco" else check_model_path)(out)
     check_not_input(out, model)
     if report is not None:
-        check_report_path(report)
+        check_report_path(report, "fix")
     loaded = kc.load_model(model, device)
     fixed = kc.fix(
         loaded,

@@ -1,5 +1,6 @@
 """kgcausal demo"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -63,4 +64,5 @@ def demo(
     )
     print('Only men seek out the badge "Festival", which makes them easy to serve. The audit:\n')
     print(report)
-    print(f"\nAll of it is in {out}. Next: kgcausal explain {out / 'films.kgc'} --user 2")
+    print(f"\nAll of it is in {out}. To open this model in the explorer (the extra `serve`):\n")
+    print(f"  kgcausal serve {shlex.quote(str(out / 'films.kgc'))}")

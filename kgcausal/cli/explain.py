@@ -30,7 +30,7 @@ def explain(
     kind: Annotated[str, typer.Option(help="attribute, modality, history, swap or auto.")] = "auto",
     k: K = 10,
     out: Annotated[
-        Path | None, typer.Option(help="A .jsonl, .parquet or .ttl file. A killed run resumes.")
+        Path | None, typer.Option(help=".jsonl, .parquet, .csv or .ttl; for one user, .html.")
     ] = None,
     why_not: Annotated[bool, typer.Option("--why-not", help="Bring --item into the list.")] = False,
     alternatives: Annotated[int, typer.Option(help="Further minimal sets to give.")] = 0,
@@ -59,7 +59,7 @@ def explain(
     if why_not and (item is None or not users):
         raise KgcausalError("--why-not needs --user and --item")
     if out is not None:
-        check_export(out)
+        check_export(out, len(set(users or ())))
         check_not_input(out, model)
     options: dict[str, Any] = {
         **{"k": k, "kind": kind, "search": search, "seed": seed, "alternatives": alternatives},
@@ -82,7 +82,7 @@ def explain(
     else:
         explanations = explainer.explain_all(users, jobs=jobs, batch_size=batch_size, **options)
     if out is not None:
-        write_explanations(explanations, out)
+        write_explanations(list(explanations), out)
         say(f"Wrote {out}")
         return
     show = explanation_text if style.for_people else json_line

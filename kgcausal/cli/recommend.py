@@ -40,7 +40,7 @@ def recommend(
     """List each user's top k."""
     from kgcausal.errors import EditError
     from kgcausal.io.edits import read_edits
-    from kgcausal.io.lists import check_lists_path, lists_csv, write_lists
+    from kgcausal.io.lists import check_lists_path, spreadsheet_csv, write_lists
     from kgcausal.store import load_model
     from kgcausal.terminal import table
 
@@ -65,4 +65,4 @@ def recommend(
         ]
         print(table(["user", "item", "title", "rank", "score"], rows, left=3))
     else:
-        print(lists_csv(lists), end="")
+        print(spreadsheet_csv(lists), end="")

@@ -12,16 +12,18 @@ from kgcausal.explain.evidence import Chain
 from kgcausal.explain.explanation import Explanation, Status
 from kgcausal.explain.solver import Flip, Solver
 from kgcausal.explain.swaps import SwapSpace
-from kgcausal.graph import Layer
+from kgcausal.graph import InteractionEdit, Layer
 from kgcausal.graph.changes import as_edits
 
 _PATHS_PER_EDIT = 3
 
 
-def _identity(case: Case) -> dict[str, Any]:
+def _identity(case: Case, *drawn: str) -> dict[str, Any]:
+    item = case.graph.items[case.item]
     return {
         "user": case.graph.users[case.standing.user],
-        "item": case.graph.items[case.item],
+        "item": item,
+        "titles": {name: case.graph.title(name) for name in (item, *drawn)},
         "k": case.standing.k,
         "rank": case.rank,
         "question": "why" if case.listed else "why_not",
@@ -86,8 +88,11 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
     signal = case.inquiry.model.attribute_signal if space.layer is Layer.ITEM_ATTRIBUTES else None
     if signal and signal["informative"] is False:
         text += f" {wording.no_signal(signal)}"
+    edits = as_edits(graph, changes)
+    drawn = [path["history_item"] for path in paths]
+    drawn += [edit.item for edit in edits if isinstance(edit, InteractionEdit)]
     return Explanation(
-        **_identity(case),
+        **_identity(case, *drawn),
         kind=space.kind,
         status="found",
         text=text,
@@ -95,7 +100,7 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
         minimality="minimum" if solver.is_minimum(flip) else "minimal",
         new_rank=new_rank,
         replacement=None if other is None else graph.items[other],
-        edits=tuple(as_edits(graph, changes)),
+        edits=tuple(edits),
         paths=tuple(paths),
         counterfactual=counterfactual,
         cost=float(flip.cost),

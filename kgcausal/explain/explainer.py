@@ -14,7 +14,6 @@ from kgcausal.arrays import Ints
 from kgcausal.errors import KgcausalError, check_count
 from kgcausal.explain import searches
 from kgcausal.explain.answers import answered, unanswered
-from kgcausal.explain.bulk import in_batches
 from kgcausal.explain.case import Case, Inquiry
 from kgcausal.explain.explanation import Explanation
 from kgcausal.explain.policy import Policy, PolicyGuide
@@ -27,6 +26,7 @@ from kgcausal.explain.wording import ordinal
 from kgcausal.graph import Layer
 from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
+from kgcausal.shards import in_shards
 from kgcausal.threads import small_products
 from kgcausal.whatif import Evaluator
 from kgcausal.whatif.standing import Standing
@@ -105,7 +105,7 @@ class Explainer:
         batch_size: int = BATCH_SIZE,
         **options: Any,
     ) -> dict[str, int]:
-        """Stream `explain_all` to a .jsonl or .parquet file, and count the results by status.
+        """Stream `explain_all` to a .jsonl, .parquet, .csv or RDF file, and count them by status.
 
         If the run is killed, the same call goes on where it stopped.
         """
@@ -128,7 +128,7 @@ class Explainer:
         check_count("jobs", 1 if jobs is None else jobs)
         self.prepare(question)
         work = partial(self.explain_lists, question=question)
-        return in_batches(work, users, batch_size, jobs, self.model.device.type == "cpu")
+        return in_shards(work, users, batch_size, "Explaining", jobs)
 
     def explain_lists(self, users: Ints, question: Question) -> list[Explanation]:
         """One batch of `explain_all`, by position."""

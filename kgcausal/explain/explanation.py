@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 from kgcausal.graph import Edit
@@ -39,6 +41,7 @@ class Explanation:
     reason: str | None = None
     attribute_signal: bool | None = None
     alternatives: tuple[Explanation, ...] = ()
+    titles: dict[str, str] = field(default_factory=dict, repr=False, compare=False)  # for drawing
 
     @property
     def found(self) -> bool:
@@ -46,11 +49,24 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
-        return vars(self) | {
+        figures = vars(self) | {
             "edits": [edit.to_dict() for edit in self.edits],
             "paths": [dict(path) for path in self.paths],
             "alternatives": [other.to_dict() for other in self.alternatives],
         }
+        del figures["titles"]
+        return figures
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write its drawing to a .svg, .png or .pdf file, a page to .html, or itself to .json."""
+        from kgcausal.report.pages import write_explanation
+
+        write_explanation(self, Path(path))
+
+    def _repr_html_(self) -> str:
+        from kgcausal.report.pages import page
+
+        return page("explanations", [self], whole=False)
 
     def __str__(self) -> str:
         return self.text

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from kgcausal.explain.explanation import Explanation
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.graph.changes import NONE
 
@@ -93,3 +94,14 @@ def not_found(kind: str, listed: bool, proven: bool, title: str, k: int, max_edi
     if proven:
         return f"No set of {edits} {goal} the top {k}."
     return f"The budget ran out before a set of {edits} was found that {goal} the top {k}."
+
+
+def proof(why: Explanation) -> str:
+    """What the answer proves."""
+    return {
+        "minimum": f"Checked on the model. Minimum: no smaller set of {why.kind} edits does this.",
+        "minimal": "Checked on the model. Minimal: no part of these edits does this alone.",
+        "none_exists": "Proven: every such set was scored or ruled out.",
+        "not_found": "Nothing is proven: a larger budget may find a set.",
+        "unsupported": "The model ignores edits of this kind.",
+    }[why.minimality or why.status]

@@ -143,8 +143,7 @@ class _Sides:
 
     def items(self, groups: ItemGroups) -> dict[str, Any]:
         figures = exposure_by_group(groups, self.graph, self.lists, self.options.seed)
-        shown = figures["disparity"] > 0 and (figures["p_value"] or 0) <= 0.05
-        causes = self._no_search(shown, figures["disparity"])
+        causes = self._no_search(figures["significant"], figures["disparity"])
         if causes is None and self.model is not None:
             disparity = ExposureDisparity(groups, self.graph)
             causes = find_causes(self.model, disparity, disparity, self.k, self.options)

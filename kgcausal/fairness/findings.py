@@ -99,9 +99,9 @@ def _leaks(switched: Figures, probes: Figures) -> Iterator[str]:
 
 
 def _items(name: str, side: Figures) -> Figures:
-    groups, p_value = side["groups"], side["p_value"]
+    groups = side["groups"]
     label = min(groups, key=lambda label: groups[label]["share"] - groups[label]["target"])
-    group, flagged = groups[label], side["disparity"] > 0 and (p_value or 0) <= 0.05
+    group, flagged = groups[label], side["significant"]
     shares = (
         f"{group['share']:.1%} of the slots, with {group['target']:.1%} {_AGAINST[side['against']]}"
     )

@@ -49,6 +49,7 @@ def exposure_by_group(
         figures["p_value"] = _chance(groups, lists, figures["disparity"], seed)
     else:
         reasons.append("p_value: shuffling the groups tests only catalogue shares")
+    figures["significant"] = bool(figures["disparity"] > 0 and (figures["p_value"] or 0) <= 0.05)
     if np.isinf(figures["ndkl"]):
         figures["ndkl"] = None
         reasons.append("ndkl: a group with a target of zero has slots")

@@ -19,7 +19,7 @@ class Audit:
         return copy.deepcopy(self.figures)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a .json file, or a .html report that needs no other file."""
+        """Write .json, a .html report that needs no other file, or a .png, .svg or .pdf picture."""
         from kgcausal.report.pages import write_report
 
         write_report("audit", self.figures, Path(path))
@@ -57,6 +57,11 @@ class Audit:
             for name, value in values.items()
             if value is None or not (value <= limit if side == "over" else value >= limit)
         ]
+
+    def _repr_html_(self) -> str:
+        from kgcausal.report.pages import page
+
+        return page("audit", self.figures, whole=False)
 
     def __repr__(self) -> str:
         from kgcausal.report.audit_text import audit_text

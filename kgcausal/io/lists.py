@@ -17,14 +17,18 @@ from kgcausal.io.tables import read_table
 _FORMULA = r"'*([=+@\t\r]|-(?![\d.]+$))"
 
 
-def lists_csv(lists: pd.DataFrame, separator: str = ",") -> str:
-    """CSV in which a cell that starts like a formula gets an apostrophe, and so stays text."""
+def spreadsheet_csv(table: pd.DataFrame, separator: str = ",", header: bool = True) -> str:
+    """CSV in which a text that starts like a formula gets an apostrophe, and so stays text."""
     safe = {}
-    for column in ("user", "item"):
-        ids = lists[column].astype("category").cat
-        names = [f"'{name}" if re.match(_FORMULA, name) else name for name in ids.categories]
-        safe[column] = ids.rename_categories(names)
-    return lists.assign(**safe).to_csv(index=False, sep=separator, lineterminator="\n")
+    for column in table.select_dtypes(exclude="number"):
+        texts = table[column].astype("category").cat
+        names = [f"'{name}" if re.match(_FORMULA, name) else name for name in texts.categories]
+        safe[column] = texts.rename_categories(names)
+    # With this line end, a lone carriage return in a text is quoted too.
+    end = "\r\n" if any("\r" in name for c in safe.values() for name in c.cat.categories) else "\n"
+    return table.assign(**safe).to_csv(
+        index=False, sep=separator, header=header, lineterminator=end
+    )
 
 
 def read_lists(path: Path, encoding: str | None = None) -> pd.DataFrame:
@@ -51,4 +55,4 @@ def write_lists(lists: pd.DataFrame, path: Path) -> None:
         if suffix == ".parquet":
             lists.to_parquet(stream, index=False)
         else:
-            stream.write(lists_csv(lists, "\t" if suffix == ".tsv" else ",").encode())
+            stream.write(spreadsheet_csv(lists, "\t" if suffix == ".tsv" else ",").encode())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kgcausal.arrays import slices
-from kgcausal.errors import DataError, KgcausalError
+from kgcausal.errors import DataError, KgcausalError, needing_extra
 from kgcausal.graph.schema import SCHEMAS, conform, source_of
 from kgcausal.graph.unbuild import feature_table
 from kgcausal.progress import progress_bar
@@ -46,12 +46,8 @@ def embed_text(
 
 
 def _loaded(name: str, device: str | None) -> Any:
-    try:
+    with needing_extra("text"):
         from sentence_transformers import SentenceTransformer
-    except ImportError:
-        raise KgcausalError(
-            'text features need the extra: pip install ".[text]" in a clone'
-        ) from None
     try:
         return SentenceTransformer(name, device=device)
     except (OSError, ValueError) as error:

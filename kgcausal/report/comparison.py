@@ -8,7 +8,9 @@ import pandas as pd
 
 from kgcausal.debias.comparison import MEASURES
 from kgcausal.errors import KgcausalError
-from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.atomic import check_destination
+from kgcausal.report.pages import write_text
+from kgcausal.report.pictures import PICTURES, save_figure
 from kgcausal.terminal import printable, table
 
 _TITLES = {
@@ -18,7 +20,6 @@ _TITLES = {
     "gini": "Gini",
     "rmse": "RMSE",
 }
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def comparison_text(results: pd.DataFrame) -> str:
@@ -51,7 +52,7 @@ def comparison_json(results: pd.DataFrame) -> str:
 
 
 def check_comparison_path(path: Path) -> None:
-    if path.suffix.lower() not in (".json", *_PICTURES):
+    if path.suffix.lower() not in (".json", *PICTURES):
         raise KgcausalError(f"cannot write {path}: a comparison goes to .json, .png, .svg or .pdf")
     check_destination(path)
 
@@ -60,22 +61,21 @@ def save_comparison(results: pd.DataFrame, path: str | Path) -> None:
     from matplotlib.figure import Figure
 
     check_comparison_path(path := Path(path))
-    with atomic_write(path) as stream:
-        if path.suffix.lower() == ".json":
-            stream.write(comparison_json(results).encode())
-            return
-        fitted = results.dropna(subset="ndcg")
-        measures, places = [name for name in MEASURES if name in results], range(len(fitted))
-        figure = Figure((2.3 * len(measures) + 4, 0.3 * len(fitted) + 1), layout="constrained")
-        *panels, clock = figure.subplots(1, len(measures) + 1, sharey=True)
-        for panel, name in zip(panels, measures, strict=True):
-            panel.hlines(places, fitted[f"{name}_low"], fitted[f"{name}_high"])
-            panel.plot(fitted[name], places, "o")
-            panel.axvline(fitted[name].iloc[0], color="grey", linestyle=":")
-            panel.set_title(_TITLES[name])
-            panel.locator_params(axis="x", nbins=4)
-        clock.barh(places, fitted["seconds"], height=0.5)
-        clock.set_title("seconds to fit")
-        panels[0].set_yticks(places, fitted.index, parse_math=False)
-        clock.invert_yaxis()
-        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110)
+    if path.suffix.lower() == ".json":
+        write_text(comparison_json(results), path)
+        return
+    fitted = results.dropna(subset="ndcg")
+    measures, places = [name for name in MEASURES if name in results], range(len(fitted))
+    figure = Figure((2.3 * len(measures) + 4, 0.3 * len(fitted) + 1), layout="constrained")
+    *panels, clock = figure.subplots(1, len(measures) + 1, sharey=True)
+    for panel, name in zip(panels, measures, strict=True):
+        panel.hlines(places, fitted[f"{name}_low"], fitted[f"{name}_high"])
+        panel.plot(fitted[name], places, "o")
+        panel.axvline(fitted[name].iloc[0], color="grey", linestyle=":")
+        panel.set_title(_TITLES[name])
+        panel.locator_params(axis="x", nbins=4)
+    clock.barh(places, fitted["seconds"], height=0.5)
+    clock.set_title("seconds to fit")
+    panels[0].set_yticks(places, fitted.index, parse_math=False)
+    clock.invert_yaxis()
+    save_figure(figure, path, dpi=110)

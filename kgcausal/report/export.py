@@ -7,12 +7,13 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 from filelock import FileLock, Timeout
@@ -22,12 +23,15 @@ from kgcausal.errors import KgcausalError
 from kgcausal.explain import Explainer, Explanation
 from kgcausal.explain.question import Question
 from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.lists import spreadsheet_csv
 from kgcausal.io.rdf.explanations import explanation_triples
 from kgcausal.io.rdf.files import is_rdf, write_triples
 from kgcausal.io.rdf.vocabulary import PREFIXES
+from kgcausal.report.pages import page, write_text
 from kgcausal.store import fingerprint
 
-_SUFFIXES = (".jsonl", ".ndjson", ".parquet")
+_SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".csv", ".html")
+_CSV_COLUMNS = "user item rank kind status minimality new_rank replacement text edits"
 _ROWS_PER_GROUP = 8192
 
 
@@ -57,17 +61,26 @@ def json_line(why: Explanation) -> str:
     return json.dumps(why.to_dict())
 
 
-def check_export(path: Path) -> None:
+def check_export(path: Path, users: int) -> None:
+    if _is_page(path) and users != 1:
+        raise KgcausalError(f"cannot write {path}: a page is for one user, so name one (--user)")
     if path.suffix.lower() not in _SUFFIXES and not is_rdf(path, surely=True):
         raise KgcausalError(
-            f"cannot write {path}: explanations go to .jsonl, .parquet or RDF (.ttl)"
+            f"cannot write {path}: explanations go to .jsonl, .parquet, .csv, .html or RDF (.ttl)"
         )
     check_destination(path)
 
 
-def write_explanations(explanations: Iterable[Explanation], path: Path) -> None:
-    check_export(path)
-    _write(map(json_line, explanations), path)
+def _is_page(path: Path) -> bool:
+    return path.suffix.lower() == ".html"
+
+
+def write_explanations(explanations: Sequence[Explanation], path: Path) -> None:
+    check_export(path, len({why.user for why in explanations}) or 1)
+    if _is_page(path):
+        write_text(page("explanations", explanations), path)
+    else:
+        _write(map(json_line, explanations), path)
 
 
 def export_lists(
@@ -77,7 +90,11 @@ def export_lists(
 
     They gather in a file beside it, whose name ties it to the model, users and question.
     """
-    check_export(path)
+    check_export(path, len(users))
+    if _is_page(path):
+        (explanations,) = explainer.batches(users, question, **bulk)
+        write_explanations(explanations, path)
+        return dict(Counter(why.status for why in explanations))
     path.parent.mkdir(parents=True, exist_ok=True)
     explainer.prepare(question)
     job = (
@@ -145,10 +162,21 @@ def _write(lines: Iterator[str], path: Path) -> None:
     if is_rdf(path, surely=True):
         write_triples(explanation_triples(map(json.loads, lines)), path, PREFIXES)
         return
+    groups = iter(lambda: [json.loads(line) for line in islice(lines, _ROWS_PER_GROUP)], [])
     with atomic_write(path) as stream:
-        if path.suffix.lower() != ".parquet":
-            stream.writelines(f"{line}\n".encode() for line in lines)
-            return
-        with pyarrow.parquet.ParquetWriter(stream, _SCHEMA) as writer:
-            while rows := [json.loads(line) for line in islice(lines, _ROWS_PER_GROUP)]:
-                writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+        match path.suffix.lower():
+            case ".parquet":
+                with pyarrow.parquet.ParquetWriter(stream, _SCHEMA) as writer:
+                    for rows in groups:
+                        writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+            case ".csv":
+                stream.write(_csv([], header=True))
+                stream.writelines(map(_csv, groups))
+            case _:
+                stream.writelines(f"{line}\n".encode() for line in lines)
+
+
+def _csv(rows: list[dict[str, Any]], header: bool = False) -> bytes:
+    table = pd.DataFrame(rows, columns=_CSV_COLUMNS.split()).astype({"new_rank": "Int64"})
+    table["edits"] = [json.dumps(edits, ensure_ascii=False) for edits in table["edits"]]
+    return spreadsheet_csv(table, header=header).encode()

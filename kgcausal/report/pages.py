@@ -1,24 +1,30 @@
-"""Reports as JSON, or as one HTML file that loads nothing and runs nothing."""
+"""Reports as JSON, as pictures, or as one HTML file that loads nothing and runs nothing."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kgcausal.errors import KgcausalError
+from kgcausal.explain import Explanation
+from kgcausal.explain.wording import proof
 from kgcausal.fairness.findings import cause_label
 from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.report import drawing, pictures
 from kgcausal.report.audit_text import fix_verdict, furthest_first, shown
+from kgcausal.terminal import printable
+
+_SUFFIXES = {
+    "audit": (".json", ".html", *pictures.PICTURES),
+    "explanations": (".json", ".html", *pictures.PICTURES),
+    "fix": (".json", ".html"),
+}
 
 
-def check_report_path(path: Path) -> None:
-    if path.suffix.lower() not in (".json", ".html"):
-        raise KgcausalError(f"cannot write {path}: a report goes to a .json or .html file")
-    check_destination(path)
-
-
-def page(template: str, figures: dict[str, Any]) -> str:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("kgcausal.report"),
         autoescape=True,
@@ -26,14 +32,53 @@ def page(template: str, figures: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (shown, cause_label, furthest_first, fix_verdict)
-    environment.filters |= {helper.__name__: helper for helper in helpers}
-    return environment.get_template(f"{template}.html").render(report=figures)
+    helpers = (shown, cause_label, furthest_first, fix_verdict, proof, printable)
+    environment.filters |= {helper.__name__: helper for helper in (*helpers, drawing.drawing_of)}
+    environment.globals["layout"] = drawing
+    return environment
+
+
+def page(template: str, report: Any, whole: bool = True) -> str:
+    """Unless `whole`, a part to stand in another page, such as a notebook's."""
+    return _environment().get_template(f"{template}.html").render(report=report, whole=whole)
+
+
+def svg_of(why: Explanation) -> str:
+    return _environment().get_template("paths.svg").render(why=why)
+
+
+def check_report_path(path: Path, template: str) -> None:
+    if path.suffix.lower() not in (suffixes := _SUFFIXES[template]):
+        raise KgcausalError(
+            f"cannot write {path}: use {', '.join(suffixes[:-1])} or {suffixes[-1]}"
+        )
+    check_destination(path)
+
+
+def write_text(text: str, path: Path) -> None:
+    with atomic_write(path) as stream:
+        stream.write(f"{text}\n".encode())
 
 
 def write_report(template: str, figures: dict[str, Any], path: Path) -> None:
-    check_report_path(path)
-    as_page = path.suffix.lower() == ".html"
-    text = page(template, figures) if as_page else json.dumps(figures, indent=1, allow_nan=False)
-    with atomic_write(path) as stream:
-        stream.write(f"{text}\n".encode())
+    check_report_path(path, template)
+    match path.suffix.lower():
+        case ".html":
+            write_text(page(template, figures), path)
+        case ".json":
+            write_text(json.dumps(figures, indent=1, allow_nan=False), path)
+        case _:
+            pictures.save_figure(pictures.audit_figure(figures), path)
+
+
+def write_explanation(why: Explanation, path: Path) -> None:
+    check_report_path(path, "explanations")
+    match path.suffix.lower():
+        case ".html":
+            write_text(page("explanations", [why]), path)
+        case ".json":
+            write_text(json.dumps(why.to_dict(), indent=1), path)
+        case ".svg":
+            write_text(svg_of(why), path)
+        case _:
+            pictures.save_figure(pictures.drawing_figure(drawing.drawing_of(why)), path)

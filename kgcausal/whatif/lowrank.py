@@ -16,6 +16,7 @@ import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array
 
 from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.deadline import check_time
 from kgcausal.models import LightGCN
 from kgcausal.models.lightgcn.convolution import (
     final_vectors,
@@ -59,6 +60,7 @@ class LowRank:
         narrow = np.flatnonzero(~wide)
         cells = len(self._final) * touched[narrow].max(initial=1) * self.state.settings.layers
         for chunk in slices(len(narrow), CELLS_AT_ONCE // cells):
+            check_time()
             scores[narrow[chunk]] = self._scores(user, [footprints[row] for row in narrow[chunk]])
         return scores
 

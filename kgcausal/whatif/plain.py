@@ -3,6 +3,7 @@
 import numpy as np
 
 from kgcausal.arrays import Floats, Ints
+from kgcausal.deadline import check_time
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import leave_out
 
@@ -15,5 +16,6 @@ def user_scores(model: Recommender, users: Ints) -> Floats:
 def plain_scores(model: Recommender, user: int, batch: Ints) -> Floats:
     scores = np.empty((len(batch), len(model.graph.items)))
     for row, changes in zip(scores, batch, strict=True):
+        check_time()
         row[:] = user_scores(model.with_graph(model.graph.changed(changes)), np.array([user]))[0]
     return scores

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.deadline import check_time
 from kgcausal.graph import Layer
 from kgcausal.models import LightGCN, Recommender
 from kgcausal.models.lightgcn.forward import Forward
@@ -41,6 +42,7 @@ class Population:
     def _lists(self, model: Recommender, k: int) -> Lists:
         parts = []
         for chunk in self._chunks:
+            check_time()
             users = self.users[chunk]
             if self._fast and isinstance(model, LightGCN):
                 forward = model.forward

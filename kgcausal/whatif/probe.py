@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from kgcausal.arrays import Bools, Floats, Ints, slices
+from kgcausal.deadline import check_time
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import CELLS_AT_ONCE, RESOLUTION, rounded
 from kgcausal.whatif.plain import plain_scores
@@ -36,6 +37,7 @@ class Probe:
 
     def margins(self, batch: Ints) -> Floats:
         """The item's lead over its kth best rival: positive exactly when it is in the top k."""
+        check_time()
         at_once = self._at_once
         if len(batch) > at_once:
             return np.concatenate([self.margins(batch[c]) for c in slices(len(batch), at_once)])

@@ -1,0 +1,39 @@
+"""kgcausal serve"""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from kgcausal.cli.shared import Model, say
+from kgcausal.errors import needing_extra
+
+
+def serve(
+    model: Model,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="KGCAUSAL_TOKEN", help="What every caller has to send.")
+    ] = None,
+    hosts: Annotated[
+        list[str] | None,
+        typer.Option("--allow-host", metavar="NAME", help="A name to answer to; repeat for more."),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="[default: cores + 1]")] = None,
+) -> None:
+    """Serve a JSON API, and an explorer for the browser. It needs the extra `serve`."""
+    with needing_extra("serve"):
+        from kgcausal import server
+    from kgcausal.server.guard import check_exposure
+    from kgcausal.store import load_model
+
+    def announce(address: str) -> None:
+        say(f"Explore at {address}, or see the API at {address}docs. Ctrl-C stops it.")
+
+    check_exposure([host, *(hosts or ())], token)
+    loaded = load_model(model, "cpu")
+    with suppress(KeyboardInterrupt):
+        server.serve(
+            loaded, port, host, token=token, hosts=hosts or (), workers=workers, announce=announce
+        )

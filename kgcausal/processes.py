@@ -1,0 +1,69 @@
+"""Worker processes that each hold one function, and with it the model."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from typing import Any
+
+import torch
+
+# A forked worker starts at once and shares the model's memory. Elsewhere a worker imports torch
+# and the caller's main module again.
+_CAN_FORK = sys.platform == "linux"
+
+_work: Callable[..., Any]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def can_fork() -> bool:
+    daemon = multiprocessing.current_process().daemon
+    return _CAN_FORK and not daemon and not torch.cuda.is_initialized()
+
+
+class Pool:
+    def __init__(self, work: Callable[..., Any], size: int) -> None:
+        context = multiprocessing.get_context("fork" if can_fork() else "spawn")
+        self._executor = ProcessPoolExecutor(size, context, _start, (work,))
+
+    def submit(self, *arguments: Any) -> Future[Any]:
+        with warnings.catch_warnings():
+            # Workers use none of the parent's threads, as with torch's own data loaders.
+            warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+            return self._executor.submit(_run, *arguments)
+
+    def close(self) -> None:
+        """Without waiting for work whose result nobody wants any more."""
+        for process in list((self._executor._processes or {}).values()):
+            process.kill()
+        self._executor.shutdown(cancel_futures=True)
+
+
+def _start(work: Callable[..., Any]) -> None:
+    global _work
+    _work = work
+    torch.set_num_threads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+
+
+def _leave_with_parent() -> None:
+    """A killed parent cannot shut its pool down."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _run(*arguments: Any) -> Any:
+    return _work(*arguments)
