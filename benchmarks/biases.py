@@ -30,6 +30,7 @@ STUDIES = [
         ],
     ),
     ("circles", {"random_rows": 3}, "RMSE", kc.MF(), [debias.CausE()]),
+    ("films", {}, "NDCG@10", debias.WMF(confidence=0), [debias.WMF()]),
     ("fads", {}, "NDCG@10", debias.WMF(confidence=0), [debias.WMF()]),
     ("fads", {}, "true value", debias.WMF(confidence=0), [debias.ExpoMF(), debias.SERec()]),
     *(
@@ -57,7 +58,9 @@ STUDIES = [
 def figures(model, worlds, measure):
     settings = model.settings.model_dump()
     fits = {
-        seed: type(model)(**settings | {"seed": seed}).fit(w.confounded)
+        seed: type(model)(**settings | {"seed": seed}).fit(
+            w.graph if isinstance(w, datasets.World) else w.confounded
+        )
         for seed, w in worlds.items()
     }
     return np.array([MEASURES[measure](worlds[seed], fitted) for seed, fitted in fits.items()])

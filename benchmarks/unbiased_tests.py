@@ -41,6 +41,10 @@ def adressa():
             (debias.Backbone, {}),
             (debias.Backbone, {"validation": "uniform"}),
             *((kind, {}) for kind in (debias.MACR, debias.DICE, debias.RelMF)),
+            (debias.PD, {"periods": 1}),
+            # This temperature did best on a skewed tenth of the training rows.
+            (debias.PD, {"periods": 1, "temperature": 0.25}),
+            (debias.Backbone, {"temperature": 0.25}),
         ):
             models = [kind(seed=seed, backbone=backbone, **settings).fit(graph) for seed in SEEDS]
             recalls = ", ".join(f"{model.evaluate(20)['recall']:.3f}" for model in models)

@@ -1,4 +1,4 @@
-"""PD and PDA (Zhang et al. 2021). They need timestamps.
+"""PD and PDA (Zhang et al. 2021). They need timestamps, unless there is just one period.
 
 Loss: softmax over items of match + gamma x log(the item's popularity in the click's period), which
 is the paper's product with an exponential link. gamma is learned.
