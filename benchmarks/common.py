@@ -23,6 +23,8 @@ OTHERS = ("kgcn-music", "ml-100k-recbole-fix", "coat", "ciao", "filmtrust")
 def load(name):
     if name in REFERENCE:
         return kc.load(DATA / name)
+    if name == "lastfm-multimodal":
+        return kc.load(DATA / "published" / name)
     from published import load
 
     return load(name).without_test().split_random()
@@ -58,8 +60,11 @@ def command(*arguments):
     return seconds, int(kilobytes) / 1024
 
 
-def show(title, rows):
-    """Print dicts with the same keys as a Markdown table."""
+def markdown(rows):
+    """Dicts with the same keys, as a table."""
     lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    print(f"\n{title}\n")
-    print("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), flush=True)
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def show(title, rows):
+    print(f"\n{title}\n\n{markdown(rows)}", flush=True)

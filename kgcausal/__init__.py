@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from kgcausal import datasets as datasets
     from kgcausal import debias as debias
+    from kgcausal.cluster import on_ray as on_ray
     from kgcausal.debias import DENC as DENC
     from kgcausal.debias import CaDSI as CaDSI
     from kgcausal.debias import HINpolicy as HINpolicy
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from kgcausal.models.external.adapters import wrap as wrap
     from kgcausal.models.external.lightgcn import from_pyg_lightgcn as from_pyg_lightgcn
     from kgcausal.models.external.lightgcn import from_recbole_lightgcn as from_recbole_lightgcn
+    from kgcausal.models.parallel import data_parallel as data_parallel
     from kgcausal.store import load_model as load_model
     from kgcausal.whatif import Evaluator as Evaluator
 
@@ -55,6 +57,7 @@ _HOMES = {
     "Recommender": "models",
     "audit": "fairness",
     "compare": "debias.comparison",
+    "data_parallel": "models.parallel",
     "embed_text": "io.text_features",
     "fix": "fairness",
     "from_arrays": "models.external.adapters",
@@ -66,6 +69,7 @@ _HOMES = {
     "from_scipy": "io.interop.scipy",
     "load": "io",
     "load_model": "store",
+    "on_ray": "cluster",
     "wrap": "models.external.adapters",
 }
 __all__ = [*_HOMES, "datasets", "debias"]

@@ -1,13 +1,16 @@
 """Progress bars on stderr. Quick work shows none, and TQDM_DISABLE=1 hides them all."""
 
 import sys
+from typing import Any
 
 from tqdm import tqdm
 
 
-def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
+def progress_bar(description: str | None, total: int | None, unit: str) -> tqdm:
     in_log = not sys.stderr.isatty()
+    hidden: dict[str, Any] = {} if description else {"disable": True}
     return tqdm(
+        **hidden,
         desc=description,
         total=total,
         unit=f" {unit}",

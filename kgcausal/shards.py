@@ -15,26 +15,33 @@ from kgcausal.processes import Pool, can_fork, cores
 from kgcausal.progress import progress_bar
 
 Result = TypeVar("Result")
-Work = Callable[[Ints], Result]
+Work = Callable[..., Result]
 
 _WORTH_FORKING = 0.5  # seconds of work that are left
 _SHARDS_AHEAD = 2  # for each worker
 
 
 class Cluster(Protocol):
-    def map(self, work: Work[Result], shards: Sequence[Ints]) -> Iterator[Result]: ...
+    def map(self, work: Work[Result], shards: Sequence[Ints], *more: Any) -> Iterator[Result]: ...
 
 
 CLUSTER: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
 def in_shards(
-    work: Work[Result], users: Ints, size: int, description: str, jobs: int | None = 1
+    work: Work[Result],
+    users: Ints,
+    size: int,
+    description: str | None,
+    *more: Any,
+    jobs: int | None = 1,
 ) -> Iterator[Result]:
-    """`work` for each shard. Without `jobs`, on all cores once the work is long enough."""
+    """`work(shard, *more)` for each. Without `jobs`, on all cores once the work is long enough."""
     shards, cluster = [users[chunk] for chunk in slices(len(users), size)], CLUSTER.get()
     remote = cluster is not None and len(shards) > 1
-    results = cluster.map(work, shards) if cluster and remote else _local(work, shards, jobs)
+    results = (
+        cluster.map(work, shards, *more) if cluster and remote else _local(work, shards, more, jobs)
+    )
     with progress_bar(description, len(users), "users") as bar:
         for shard, result in zip(shards, results, strict=True):
             bar.update(len(shard))
@@ -52,18 +59,20 @@ def in_order(futures: Iterable[Future[Any]], workers: int) -> Iterator[Any]:
         yield pending.popleft().result()
 
 
-def _local(work: Work[Result], shards: Sequence[Ints], jobs: int | None) -> Iterator[Result]:
+def _local(
+    work: Work[Result], shards: Sequence[Ints], more: tuple, jobs: int | None
+) -> Iterator[Result]:
     if not shards:
         return
     # The first shard also fills the caches that forked workers then share.
     start = time.perf_counter()
-    first = work(shards[0])
+    first = work(shards[0], *more)
     remaining = (time.perf_counter() - start) * (len(shards) - 1)
     yield first
     if jobs is None:
         jobs = cores() if can_fork() and remaining > _WORTH_FORKING else 1
     if (jobs := min(jobs, len(shards) - 1)) <= 1:
-        yield from map(work, shards[1:])
+        yield from (work(shard, *more) for shard in shards[1:])
         return
     with closing(Pool(work, jobs)) as pool:
-        yield from in_order(map(pool.submit, shards[1:]), jobs)
+        yield from in_order((pool.submit(shard, *more) for shard in shards[1:]), jobs)

@@ -1,5 +1,7 @@
 """The `kgcausal` command. Commands import the library inside their bodies, so --help is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -18,8 +20,8 @@ app = typer.Typer(
 )
 for _command in (
     *(demo.demo, data.init, data.inspect, data.embed, train.train, train.update),
-    *(recommend.evaluate, recommend.recommend, explain.explain, audit.audit, audit.fix),
-    *(compare.compare, serve.serve),
+    *(recommend.evaluate, recommend.recommend, explain.explain, explain.sweep),
+    *(audit.audit, audit.fix, compare.compare, serve.serve),
 ):
     app.command()(_command)
 
@@ -40,6 +42,10 @@ def _about(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # Collecting among the objects that torch and pandas import takes a fifth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

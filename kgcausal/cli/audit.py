@@ -15,11 +15,13 @@ from kgcausal.cli.shared import (
     K,
     MinRating,
     Model,
+    Ray,
     Seed,
     Style,
     assignments,
     check_not_input,
     load_data,
+    placed,
     say,
 )
 from kgcausal.errors import KgcausalError
@@ -40,6 +42,7 @@ def _target(text: str) -> str | dict[str, float]:
 
 
 def audit(
+    command: typer.Context,
     model: Annotated[
         Path | None, typer.Argument(metavar="[MODEL]", help="Or give --lists and --data.")
     ] = None,
@@ -80,6 +83,7 @@ def audit(
     decimal: Decimal = None,
     style: Format = Style.AUTO,
     device: Device = "auto",
+    ray: Ray = None,
 ) -> None:
     """Find gaps among groups of users and of items, and the attributes that cause them."""
     import kgcausal as kc
@@ -99,7 +103,7 @@ def audit(
     }
     subject: Any
     if model is not None and lists is None and data is None:
-        subject = kc.load_model(model, device)
+        subject = kc.load_model(model, placed(command, device, ray))
     elif model is None and lists is not None and data is not None:
         subject = read_lists(lists, encoding)
         options["graph"] = load_data(data, min_rating, encoding, day_first, decimal)

@@ -11,19 +11,24 @@ from kgcausal.cli.shared import (
     Format,
     K,
     Model,
+    Ray,
     Seed,
     Style,
     Users,
     assignments,
     check_not_input,
+    placed,
     say,
 )
 from kgcausal.errors import KgcausalError
 
+MaxEdits = Annotated[int, typer.Option(help="The largest set to try.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Processes. [default: all cores]")]
 Relations = Annotated[list[str] | None, typer.Option(metavar="RELATION", help="Repeat for more.")]
 
 
 def explain(
+    command: typer.Context,
     model: Model,
     users: Users = None,
     item: Annotated[str | None, typer.Option(help="One item. [default: the whole top k]")] = None,
@@ -39,16 +44,17 @@ def explain(
     costs: Annotated[
         list[str] | None, typer.Option("--cost", metavar="RELATION=COST", help="[default: 1]")
     ] = None,
-    max_edits: Annotated[int, typer.Option(help="The largest set to try.")] = 5,
+    max_edits: MaxEdits = 5,
     hops: Annotated[int, typer.Option(help="2 or more reaches facts about attributes.")] = 1,
     search: Annotated[str, typer.Option(help="auto, policy, greedy or random.")] = "auto",
     budget: Annotated[int | None, typer.Option(help="Sets to score before the first flip.")] = None,
     proof_budget: Annotated[int | None, typer.Option(help="Sets to score for proofs.")] = None,
     seed: Seed = 0,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Processes. [default: all cores]")] = None,
+    jobs: Jobs = None,
     batch_size: Annotated[int, typer.Option(min=1, help="Users in a batch.")] = 16,
     style: Format = Style.AUTO,
     device: Device = "auto",
+    ray: Ray = None,
 ) -> None:
     """Find the smallest changes that take recommendations out of their lists."""
     from kgcausal.explain import Explainer, Explanation
@@ -66,7 +72,7 @@ def explain(
         **{"budget": budget, "proof_budget": proof_budget, "max_edits": max_edits, "hops": hops},
         **{"allow": allow, "forbid": forbid or (), "costs": assignments("--cost", costs)},
     }
-    explainer = Explainer(load_model(model, device))
+    explainer = Explainer(load_model(model, placed(command, device, ray)))
     explanations: Iterable[Explanation]
     if item is not None:
         ask = explainer.why_not if why_not else explainer.explain
@@ -88,3 +94,32 @@ def explain(
     show = explanation_text if style.for_people else json_line
     for why in explanations:
         print(show(why))
+
+
+def sweep(
+    command: typer.Context,
+    model: Model,
+    out: Annotated[Path, typer.Option(help="A .parquet file.")],
+    users: Users = None,
+    k: K = 10,
+    max_edits: MaxEdits = 5,
+    jobs: Jobs = None,
+    device: Device = "auto",
+    ray: Ray = None,
+) -> None:
+    """Write attribute explanations without sentences or paths, many times sooner than explain."""
+    import pyarrow.parquet
+
+    from kgcausal.explain import Explainer
+    from kgcausal.io.atomic import atomic_write, check_destination
+    from kgcausal.store import load_model
+
+    if out.suffix.lower() != ".parquet":
+        raise KgcausalError(f"cannot write {out}: a sweep goes to a .parquet file")
+    check_destination(out)
+    check_not_input(out, model)
+    explainer = Explainer(load_model(model, placed(command, device, ray)))
+    table = pyarrow.table(explainer.table(users, k, max_edits, jobs=jobs))
+    with atomic_write(out) as stream:
+        pyarrow.parquet.write_table(table.replace_schema_metadata(), stream)
+    say(f"Wrote {len(table):,} rows to {out}")

@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from kgcausal.cli.shared import AsJson, Device, Format, K, Model, Style, Users, check_not_input, say
+from kgcausal.cli.shared import (
+    AsJson,
+    Device,
+    Format,
+    K,
+    Model,
+    Ray,
+    Style,
+    Users,
+    check_not_input,
+    placed,
+    say,
+)
 
 
 def evaluate(model: Model, as_json: AsJson = False, k: K = 10, device: Device = "auto") -> None:
@@ -27,6 +39,7 @@ def evaluate(model: Model, as_json: AsJson = False, k: K = 10, device: Device = 
 
 
 def recommend(
+    command: typer.Context,
     model: Model,
     users: Users = None,
     k: K = 10,
@@ -36,6 +49,7 @@ def recommend(
     out: Annotated[Path | None, typer.Option(help="A .csv, .tsv or .parquet file.")] = None,
     style: Format = Style.AUTO,
     device: Device = "auto",
+    ray: Ray = None,
 ) -> None:
     """List each user's top k."""
     from kgcausal.errors import EditError
@@ -47,7 +61,7 @@ def recommend(
     if out is not None:
         check_lists_path(out)
         check_not_input(out, model, edits)
-    recommender = load_model(model, device)
+    recommender = load_model(model, placed(command, device, ray))
     if edits is not None:
         changes = read_edits(edits)
         try:

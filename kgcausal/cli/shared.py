@@ -21,6 +21,7 @@ Users = Annotated[
 ]
 K = Annotated[int, typer.Option("-k", "--k", min=1, help="The length of a list.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Seed = Annotated[int, typer.Option(min=0)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 MinRating = Annotated[float | None, typer.Option(help="Drop rows that are rated lower.")]
@@ -74,6 +75,18 @@ def load_data(
     return load(
         data, min_rating=min_rating, encoding=encoding, day_first=day_first, decimal=decimal
     )
+
+
+def placed(command: typer.Context, device: str, ray: str | None) -> str:
+    """Join the cluster, if any, until the command ends. Gives the device to load a model on."""
+    if ray is None:
+        return device
+    if device not in ("auto", "cpu"):
+        raise KgcausalError("--ray runs on the cluster's CPUs: leave out --device")
+    from kgcausal.cluster import on_ray
+
+    command.with_resource(on_ray(ray))
+    return "cpu"
 
 
 def check_not_input(out: Path, *inputs: Path | None) -> None:

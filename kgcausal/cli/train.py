@@ -50,6 +50,7 @@ def train(
     graph = load_data(data, min_rating, encoding, day_first, decimal)
 
     from kgcausal.explain import Explainer
+    from kgcausal.models.parallel import data_parallel
     from kgcausal.store import check_model_path, model_named
     from kgcausal.whatif import Evaluator
 
@@ -63,7 +64,10 @@ def train(
     if (signal := attribute_signal(graph))["informative"] is False:
         say(signal_text(signal))
     start = time.perf_counter()
-    recommender.fit(graph)
+    with data_parallel() as first:
+        recommender.fit(graph)
+    if not first:
+        return
     tuned = ", ".join(f"{name} {value:.3g}" for name, value in recommender.tuned.items())
     say(f"Trained {model} in {time.perf_counter() - start:.1f} s ({tuned})")
     if Evaluator(recommender).is_fast:

@@ -30,6 +30,15 @@ class Catalogue:
         items = self.holders.indices[entries_of(self.holders, attributes)[1]]
         return np.bincount(items, minlength=len(self.popularity))
 
+    def support(self, attributes: Ints, counts: Ints, lengths: Ints | int) -> Floats:
+        """By how many standard deviations a history has more of an attribute than most do.
+
+        It is low for an attribute that nearly every item has, and for one that hardly any has.
+        """
+        rates = self.base_rates[attributes]
+        expected = lengths * rates
+        return (counts - expected) / np.sqrt(expected * (1 - rates) + 1)
+
     def reach(self, item: int, hops: int) -> dict[tuple[Layer, int, int], Chain]:
         """The attribute and fact edges within `hops` of an item, each with its shortest chain."""
         graph = self.graph
@@ -66,13 +75,7 @@ class Taste:
             self.counts[attribute] += len(chains)
 
     def support(self, attributes: Ints) -> Floats:
-        """By how many standard deviations the history has more of an attribute than most do.
-
-        It is low for an attribute that nearly every item has, and for one that hardly any has.
-        """
-        rates = self._catalogue.base_rates[attributes]
-        expected = len(self.history) * rates
-        return (self.counts[attributes] - expected) / np.sqrt(expected * (1 - rates) + 1)
+        return self._catalogue.support(attributes, self.counts[attributes], len(self.history))
 
     def witnesses(self, attribute: int, most: int) -> dict[int, Chain]:
         """History items that have the attribute, the best known first, with their chains."""

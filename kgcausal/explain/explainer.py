@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from kgcausal.arrays import Ints
 from kgcausal.errors import KgcausalError, check_count
@@ -22,6 +24,7 @@ from kgcausal.explain.reinforce import train_policy
 from kgcausal.explain.solver import Solver
 from kgcausal.explain.spaces import AttributeSpace, HistorySpace, ModalitySpace, SubsetSpace
 from kgcausal.explain.swaps import SwapSpace
+from kgcausal.explain.table import SCHEMA, attribute_table
 from kgcausal.explain.wording import ordinal
 from kgcausal.graph import Layer
 from kgcausal.graph.ids import Id
@@ -33,6 +36,7 @@ from kgcausal.whatif.standing import Standing
 
 SAMPLER = "sampler"  # its name among a model's saved parts
 BATCH_SIZE = 16
+_TABLE_CELLS = {"cpu": 1 << 22, "cuda": 1 << 26}  # users x items in a shard of `table`
 _SPACES = (AttributeSpace, ModalitySpace, HistorySpace, SwapSpace)
 
 
@@ -114,6 +118,39 @@ class Explainer:
         question, positions = Question.checked(options), self.model.graph.users.select(users)
         return export_lists(self, Path(path), positions, question, jobs=jobs, batch_size=batch_size)
 
+    def table(
+        self,
+        users: Id | Iterable[Id] | None = None,
+        k: int = 10,
+        max_edits: int = 5,
+        *,
+        jobs: int | None = None,
+    ) -> pd.DataFrame:
+        """What `explain_all(kind="attribute")` finds, many times sooner, without text or paths."""
+        question = Question.checked({"k": k, "kind": "attribute", "max_edits": max_edits})
+        check_count("jobs", 1 if jobs is None else jobs)
+        positions, cells = (
+            self.model.graph.users.select(users),
+            _TABLE_CELLS[self.model.device.type],
+        )
+        size = max(cells // len(self.model.graph.items), BATCH_SIZE)
+        parts = in_shards(self._table, positions, size, "Explaining", question, jobs=jobs)
+        return pa.concat_tables([SCHEMA.empty_table(), *parts]).to_pandas(
+            types_mapper=pd.ArrowDtype
+        )
+
+    def _table(self, users: Ints, question: Question) -> pa.Table:
+        def solve(owners: Ints, items: Ints) -> list[Explanation]:
+            inquiry = Inquiry(self.model, question)
+            return self._answer_all(
+                Case(inquiry, standing, inquiry.taste(standing.user), item, standing.rank(item))
+                for standing, item in zip(
+                    Standing.of(self.model, owners, question.k), items.tolist(), strict=True
+                )
+            )
+
+        return attribute_table(self.model, users, question, solve)
+
     def prepare(self, question: Question) -> None:
         """Before bulk work: refuse unknown relations, and train the sampler if it is needed."""
         Inquiry(self.model, question)
@@ -128,7 +165,7 @@ class Explainer:
         check_count("jobs", 1 if jobs is None else jobs)
         self.prepare(question)
         work = partial(self.explain_lists, question=question)
-        return in_shards(work, users, batch_size, "Explaining", jobs)
+        return in_shards(work, users, batch_size, "Explaining", jobs=jobs)
 
     def explain_lists(self, users: Ints, question: Question) -> list[Explanation]:
         """One batch of `explain_all`, by position."""

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints, column_sizes, kept_entries, row_sizes
+from kgcausal.models.parallel import own_share
 from kgcausal.models.settings import BatchSettings
 from kgcausal.models.sparse import take
 
@@ -43,7 +44,10 @@ class Halves:
         hide = self.rng.random(rows.nnz, dtype=np.float32) < 0.5
         shown = kept_entries(rows, ~hide)
         shown.data[:] = 1
-        return Half(batch, shown, kept_entries(rows, hide))
+        hidden, own = kept_entries(rows, hide), own_share(size)
+        if everyone or own == slice(None):
+            return Half(batch[own], shown, hidden)
+        return Half(batch[own], shown[own], hidden[own])
 
     def some_items(self) -> Ints | None:
         """Of a large catalogue. Targets outside go too, so a softmax needs no correction."""
@@ -58,7 +62,7 @@ class Halves:
         if (sample := self.some_items()) is not None:
             keys, bias = take(keys, sample), take(bias, sample)
             shown, hidden = shown[:, sample], hidden[:, sample]
-        return _SoftmaxLoss.apply(queries, keys, bias, shown, hidden, self.user_weights[half.batch])
+        return softmax_loss(queries, keys, bias, shown, hidden, self.user_weights[half.batch])
 
 
 class _SoftmaxLoss(torch.autograd.Function):
@@ -98,3 +102,6 @@ class _SoftmaxLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return *(gradient * saved for saved in ctx.saved_tensors), None, None, None
+
+
+softmax_loss = _SoftmaxLoss.apply

@@ -7,7 +7,7 @@ is far smaller, so a list does not depend on the batch, the device or the evalua
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +15,14 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints, entries_of, slices
-from kgcausal.progress import progress_bar
+from kgcausal.deadline import check_time
+from kgcausal.shards import in_shards
 
 RESOLUTION = 1e-8
 EMPTY = -1
 CELLS_AT_ONCE = 1 << 22  # users x items scored in one chunk
+_SHARD = 1024
+_GROUP, _WORTH_GROUPING = 16, 1 << 16
 
 
 class Lists(NamedTuple):
@@ -45,10 +48,23 @@ def leave_out(scores: Tensor, seen: csr_array, users: Ints) -> Tensor:
     return scores
 
 
+def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk` along rows, but quicker: the largest lie in the groups with the largest maxima."""
+    rows, columns = scores.shape
+    if (groups := columns // _GROUP) < 4 * count or rows * columns < _WORTH_GROUPING:
+        return scores.topk(count, dim=1)
+    maxima = scores[:, : groups * _GROUP].unflatten(1, (_GROUP, groups)).amax(dim=1)
+    everything = torch.arange(columns, device=scores.device)
+    members = maxima.topk(count, sorted=False).indices[:, :, None] + groups * everything[:_GROUP]
+    members = torch.cat([members.flatten(1), everything[groups * _GROUP :].expand(rows, -1)], dim=1)
+    values, places = scores.gather(1, members).topk(count, dim=1)
+    return values, members.gather(1, places)
+
+
 def top_k(scores: Tensor, k: int) -> Lists:
     """The k best of each row, or all of them where there are fewer."""
-    best = scores.topk(min(k + 1, scores.shape[1]), dim=1)
-    items, values = best.indices.cpu().numpy(), rounded(best.values.double().cpu().numpy())
+    best, places = largest(scores, min(k + 1, scores.shape[1]))
+    items, values = places.cpu().numpy(), rounded(best.double().cpu().numpy())
     if items.shape[1] > k:
         # Where a tie spans the end of the list, topk's choice among the tied is arbitrary.
         for row in np.flatnonzero((values[:, k - 1] == values[:, k]) & np.isfinite(values[:, k])):
@@ -65,9 +81,16 @@ def rank_users(score: Callable[[Ints], Tensor], seen: csr_array, users: Ints, k:
     """Lists for many users, in chunks, so that memory does not grow with users x items."""
     shape = (len(users), min(k, seen.shape[1]))
     lists = Lists(np.empty(shape, dtype=np.int64), np.empty(shape))
-    with progress_bar("Ranking", len(users), "users") as bar:
-        for chunk in slices(len(users), CELLS_AT_ONCE // seen.shape[1]):
-            scores = leave_out(score(users[chunk]), seen, users[chunk])
-            lists.items[chunk], lists.scores[chunk] = top_k(scores, k)
-            bar.update(chunk.stop - chunk.start)
+    for chunk in slices(len(users), CELLS_AT_ONCE // seen.shape[1]):
+        check_time()
+        scores = leave_out(score(users[chunk]), seen, users[chunk])
+        lists.items[chunk], lists.scores[chunk] = top_k(scores, k)
     return lists
+
+
+def ranked_in_shards(work: Callable[..., Lists], users: Ints, *more: Any, shown: bool) -> Lists:
+    """Lists from a function of a shard of the users, which on a cluster runs there."""
+    if len(users) <= _SHARD:
+        return work(users, *more)
+    parts = in_shards(work, users, _SHARD, "Ranking" if shown else None, *more)
+    return Lists(*map(np.concatenate, zip(*parts, strict=True)))

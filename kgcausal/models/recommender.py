@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints, slices
@@ -21,7 +23,15 @@ from kgcausal.graph.ids import Id
 from kgcausal.graph.placebo import attribute_signal
 from kgcausal.graph.schema import SCHEMAS, conform, fail_at
 from kgcausal.models.holdout import Holdout
-from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, Lists, rank_users, rounded, top_k
+from kgcausal.models.ranking import (
+    CELLS_AT_ONCE,
+    EMPTY,
+    Lists,
+    rank_users,
+    ranked_in_shards,
+    rounded,
+    top_k,
+)
 from kgcausal.models.settings import Settings, choose_device
 
 Tensors = dict[str, Tensor]
@@ -162,7 +172,10 @@ class Recommender(ABC):
     def lists(self, users: Ints, k: int) -> Lists:
         """`recommend` by position."""
         check_count("k", k)
-        return rank_users(self.score_users, self.graph.seen.matrix, users, k)
+        return self._ranked(self.graph.seen.matrix, users, k)
+
+    def _ranked(self, seen: csr_array, users: Ints, k: int) -> Lists:
+        return ranked_in_shards(partial(rank_users, self.score_users, seen), users, k, shown=True)
 
     def recommend(self, users: Id | Iterable[Id] | None = None, k: int = 10) -> pd.DataFrame:
         """The columns user, item, rank and score, for these users or for all.
@@ -230,7 +243,7 @@ class Recommender(ABC):
                 "or split before training (train --split random, or graph.split_random())"
             )
         everyone = self.graph.users.select(None)
-        means = holdout.means(rank_users(self.score_users, holdout.seen, everyone, k).items, k)
+        means = holdout.means(self._ranked(holdout.seen, everyone, k).items, k)
         return {"k": int(k), **means, "users": count, "unknown_users": holdout.unknown_users}
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -47,24 +47,32 @@ class SparseOperator:
                 check_invariants=False,
             )
 
-    def mean(self, dense: Tensor) -> Tensor:
-        return (self @ dense) / self.degrees.clip(min=1)
+    def add_to(self, values: Tensor) -> Tensor:
+        return values.add_(self.tensor) if self.matrix.nnz else values
 
-    def __matmul__(self, dense: Tensor) -> Tensor:
+    def mean(self, values: Tensor) -> Tensor:
+        return (self @ values) / self.degrees.clip(min=1)
+
+    def __matmul__(self, values: Tensor) -> Tensor:
         if not self.matrix.nnz:
-            return dense.new_zeros(self.matrix.shape[0], dense.shape[1])
-        return _Product.apply(self, dense)
+            return values.new_zeros(self.matrix.shape[0], values.shape[1])
+        return _Product.apply(self, values)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, operator: SparseOperator, dense: Tensor) -> Tensor:
+    def forward(ctx: Any, operator: SparseOperator, values: Tensor) -> Tensor:
         ctx.operator = operator
-        return operator.tensor @ dense.contiguous()
+        return operator.tensor @ values.contiguous()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, ctx.operator.transposed @ gradient
+
+
+def dense(matrix: csr_array | csc_array, like: Tensor) -> Tensor:
+    """Only the entries travel to the device."""
+    return SparseOperator(matrix, like).add_to(like.new_zeros(matrix.shape))
 
 
 def take(values: Tensor, rows: Ints) -> Tensor:

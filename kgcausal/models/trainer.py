@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from kgcausal.errors import TrainingError
+from kgcausal.models import parallel
 from kgcausal.models.settings import Settings
 from kgcausal.progress import progress_bar
 
@@ -57,7 +58,7 @@ def train(
             _check_finite(average, value, step, settings)
             if validate is None:
                 continue
-            score = validate(average)
+            score = parallel.agreed(validate(average), value.device)
             bar.set_postfix(validation=f"{score:.4f}", refresh=False)
             waited = 0 if score - _MIN_GAIN * abs(score) > best_score else waited + 1
             if score >= best_score:
@@ -92,6 +93,7 @@ class _AdamW:
             if gradient is not None
         ]
         values, slopes, means, squares, steps = map(list, zip(*used, strict=True))
+        parallel.average(slopes)
         settings = self._settings
         with torch.no_grad():
             adamw(

@@ -18,7 +18,7 @@ K = 10
 MIN_ROWS = 30  # with fewer, any choice would be noise
 UNTUNED_STEPS = 100
 _SMOOTHING = 1.0  # a lone row is as often luck
-_CELLS, _FEWEST_USERS = 1 << 24, 500
+CELLS, _FEWEST_USERS = 1 << 24, 500
 
 
 def tuning_graph(graph: KnowledgeGraph, seed: int) -> KnowledgeGraph | None:
@@ -28,7 +28,7 @@ def tuning_graph(graph: KnowledgeGraph, seed: int) -> KnowledgeGraph | None:
 
 
 def some_users(
-    users: Ints, items: int, seed: int, cells: int = _CELLS, fewest: int = _FEWEST_USERS
+    users: Ints, items: int, seed: int, cells: int = CELLS, fewest: int = _FEWEST_USERS
 ) -> Ints:
     """A sample, so as to score about so many cells of users x items."""
     return np.sort(np.random.default_rng(seed).permutation(users)[: max(cells // items, fewest)])
@@ -36,11 +36,16 @@ def some_users(
 
 class Validation:
     def __init__(
-        self, graph: KnowledgeGraph, user_weights: Floats, seed: int, worth: csr_array | None = None
+        self,
+        graph: KnowledgeGraph,
+        user_weights: Floats,
+        seed: int,
+        worth: csr_array | None = None,
+        cells: int = CELLS,
     ) -> None:
         """With `worth`, a hit counts as much as its valid row's entry there."""
         self.holdout = Holdout.valid(graph)
-        self.users = some_users(self.holdout.users, len(graph.items), seed)
+        self.users = some_users(self.holdout.users, len(graph.items), seed, cells)
         self._worth = None if worth is None else worth[self.users]
         self._weights = user_weights[self.users]
 

@@ -27,7 +27,6 @@ from kgcausal.io.lists import spreadsheet_csv
 from kgcausal.io.rdf.explanations import explanation_triples
 from kgcausal.io.rdf.files import is_rdf, write_triples
 from kgcausal.io.rdf.vocabulary import PREFIXES
-from kgcausal.report.pages import page, write_text
 from kgcausal.store import fingerprint
 
 _SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".csv", ".html")
@@ -78,6 +77,8 @@ def _is_page(path: Path) -> bool:
 def write_explanations(explanations: Sequence[Explanation], path: Path) -> None:
     check_export(path, len({why.user for why in explanations}) or 1)
     if _is_page(path):
+        from kgcausal.report.pages import page, write_text
+
         write_text(page("explanations", explanations), path)
     else:
         _write(map(json_line, explanations), path)

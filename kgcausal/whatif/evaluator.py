@@ -41,6 +41,12 @@ class Evaluator:
         """False where each candidate takes a plain forward pass."""
         return self._linear is not None
 
+    @property
+    def moves_one_item(self) -> bool:
+        """Whether an edit to an item's attributes moves no score but that item's."""
+        model = self._linear
+        return model is not None and model.settings.layers == 1 and not model.settings.plain
+
     def scores(self, user: Id, candidates: Iterable[Edits]) -> pd.DataFrame:
         """A row for each candidate and a column for each item; -inf for items left out."""
         graph = self.model.graph
@@ -60,10 +66,9 @@ class Evaluator:
         if model is None:
             plain = SubgraphProbe if Subgraphs.fit(self.model) else Probe
             return plain(self.model, standing, item)
-        settings = model.settings
-        if layer is Layer.ITEM_ATTRIBUTES and settings.layers == 1 and not settings.plain:
+        if layer is Layer.ITEM_ATTRIBUTES and self.moves_one_item:
             return ItemProbe(model, standing, item)
-        if layer is Layer.INTERACTIONS and not settings.items_hear_users:
+        if layer is Layer.INTERACTIONS and not model.settings.items_hear_users:
             return HistoryProbe(model, standing, item)
         return BatchProbe(model, standing, item, self._scores)
 

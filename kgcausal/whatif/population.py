@@ -14,7 +14,7 @@ from kgcausal.deadline import check_time
 from kgcausal.graph import Layer
 from kgcausal.models import LightGCN, Recommender
 from kgcausal.models.lightgcn.forward import Forward
-from kgcausal.models.ranking import EMPTY, Lists, leave_out, top_k
+from kgcausal.models.ranking import EMPTY, Lists, leave_out, ranked_in_shards, top_k
 from kgcausal.whatif.evaluator import Evaluator
 
 _CHUNK_CELLS = 1 << 19  # small enough to stay in the processor's cache
@@ -26,38 +26,45 @@ class Population:
 
     def __init__(self, model: Recommender, seen: csr_array, users: Ints, k: int) -> None:
         self.model, self.users, self.k, self._seen = model, users, k, seen
-        self._chunks = list(slices(len(users), max(_CHUNK_CELLS // seen.shape[1], 64)))
+        self._last: tuple[Ints, Recommender] | None = None
         self._fast = Evaluator(model).is_fast
         self._offsets: dict[int, Tensor] = {}
 
-    def _offsets_of(self, forward: Forward, chunk: slice) -> Tensor:
+    def _offsets_of(self, forward: Forward, places: Ints) -> Tensor:
         """Bias, links and seen items cost more than the similarities, and no edit moves them."""
-        if (offsets := self._offsets.get(chunk.start)) is None:
-            users = self.users[chunk]
+        if (offsets := self._offsets.get(places[0])) is None:
+            users = self.users[places]
             offsets = leave_out(forward.offsets(forward.histories[users]), self._seen, users)
-            if chunk.stop * self._seen.shape[1] <= _KEPT_CELLS:
-                self._offsets[chunk.start] = offsets
+            if places[-1] * self._seen.shape[1] < _KEPT_CELLS:
+                self._offsets[places[0]] = offsets
         return offsets
 
-    def _lists(self, model: Recommender, k: int) -> Lists:
-        parts = []
-        for chunk in self._chunks:
+    def __call__(self, shard: Ints, changes: Ints, k: int) -> Lists:
+        """For these places among the users."""
+        model, parts = self._edited(changes), []
+        for chunk in slices(len(shard), max(_CHUNK_CELLS // self._seen.shape[1], 64)):
             check_time()
-            users = self.users[chunk]
+            users = self.users[shard[chunk]]
             if self._fast and isinstance(model, LightGCN):
                 forward = model.forward
                 queries = forward.queries(forward.users.final[users])
-                scores = torch.addmm(self._offsets_of(forward, chunk), queries, forward.item_keys.T)
+                offsets = self._offsets_of(forward, shard[chunk])
+                scores = torch.addmm(offsets, queries, forward.item_keys.T)
             else:
                 scores = leave_out(model.score_users(users), self._seen, users)
             parts.append(top_k(scores, k))
         return Lists(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def _lists(self, changes: Ints, k: int) -> Lists:
+        return ranked_in_shards(self, np.arange(len(self.users)), changes, k, shown=False)
+
     def _edited(self, changes: Ints) -> Recommender:
-        return self.model.with_graph(self.model.graph.changed(changes))
+        if self._last is None or not np.array_equal(self._last[0], changes):
+            self._last = changes, self.model.with_graph(self.model.graph.changed(changes))
+        return self._last[1]
 
     def lists(self, changes: Ints) -> Ints:
-        return self._lists(self._edited(changes), self.k).items
+        return self._lists(changes, self.k).items
 
     def gradients(
         self, changes: Ints, worth: Callable[[Ints], Floats]
@@ -70,7 +77,7 @@ class Population:
         model = self._edited(changes)
         if not (self._fast and isinstance(model, LightGCN)):
             return None
-        items, scores = self._lists(model, 5 * self.k)
+        items, scores = self._lists(changes, 5 * self.k)
         real = items != EMPTY
         behind = np.subtract(scores[:, :1], scores, out=np.zeros(scores.shape), where=real)
         softness = max(float(behind[:, : self.k].mean()), 1e-6)

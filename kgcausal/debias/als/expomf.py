@@ -22,6 +22,7 @@ from kgcausal.debias.needs import friends_of
 from kgcausal.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.ranking import CELLS_AT_ONCE
+from kgcausal.models.sparse import dense
 
 MAX_PAIRS = 2 * 10**9  # every sweep visits every pair
 
@@ -57,16 +58,13 @@ class ExpoMF(WMF):
         shares = (column_sizes(clicks) + 1) / len(users)
         priors = settings.first_exposure * torch.tensor(shares).to(users)
 
-        def dense(rows: csr_array) -> Tensor:
-            return torch.from_numpy(rows.toarray()).to(users)
-
         while True:
             priors, products = priors.clip(1e-6, 0.99), outer(items)
             grams, targets, seen = map(torch.zeros_like, (products, items, priors))
             for chunk in slices(len(users), CELLS_AT_ONCE // len(items)):
-                clicked, odds = dense(clicks[chunk]), density * priors / (1 - priors)
+                clicked, odds = dense(clicks[chunk], users), density * priors / (1 - priors)
                 if friends is not None:
-                    odds = odds * (1 + settings.social * dense(friends[chunk] @ clicks))
+                    odds = odds * (1 + settings.social * dense(friends[chunk] @ clicks, users))
                 odds = odds * (-settings.precision / 2 * (users[chunk] @ items.T).square()).exp()
                 exposed = torch.maximum(odds / (1 + odds), clicked)
                 users[chunk] = own = solved(exposed @ products, clicked @ items, ridge)

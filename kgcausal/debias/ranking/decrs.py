@@ -23,7 +23,7 @@ from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, Backbone
 from kgcausal.errors import DataError
 from kgcausal.graph import KnowledgeGraph, Layer, splits
 from kgcausal.models.network import Encoded, Weights
-from kgcausal.models.sparse import SparseOperator, take
+from kgcausal.models.sparse import SparseOperator, dense, take
 
 MAX_GROUPS = 500
 _PACE = 3.0
@@ -66,7 +66,7 @@ class _Network(BackboneNetwork):
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
         super().__init__(graph, settings, weights)
         self._groups = SparseOperator(_groups(graph, settings), weights["mix"])
-        self._held = torch.from_numpy(self._groups.matrix.toarray()).to(weights["mix"])
+        self._held = dense(self._groups.matrix, weights["mix"])
 
     def shaped(self, items: Tensor) -> Tensor:
         return items - self._groups.mean(self._groups.transposed.mean(items))

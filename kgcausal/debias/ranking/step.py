@@ -11,7 +11,7 @@ from torch import Tensor
 from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import Edges
 from kgcausal.models.halves import Half, Halves
-from kgcausal.models.sparse import take
+from kgcausal.models.sparse import dense, take
 
 
 class Step:
@@ -63,7 +63,7 @@ class Step:
     @cached_property
     def open(self) -> Tensor:
         """0 where the user's shown history has the item, else 1."""
-        return 1 - self.tensor(self._shown.toarray())
+        return 1 - dense(self._shown, self._like)
 
     def softmax_loss(
         self, scores: Tensor, biases: Tensor | None = None, kinds: Ints | None = None

@@ -16,6 +16,7 @@ from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.convolution import convolve, final_vectors, normalised
 from kgcausal.models.lightgcn.inputs import Inputs
+from kgcausal.models.lightgcn.links import add_links
 from kgcausal.models.lightgcn.queries import Queries, filters_of
 from kgcausal.models.lightgcn.settings import LightGCNSettings
 from kgcausal.models.lightgcn.strengths import Strengths
@@ -38,6 +39,7 @@ class Forward:
         self.queries = Queries(settings, self.scale, filters_of(weights))
         self.bias = weights["item_bias"]
         self.links = stored_matrix(weights, "link", (len(graph.items), len(graph.items)))
+        self._linking = SparseOperator(self.links, self.bias)
         self.item_keys = normalised(self.items.final, settings)
 
     def similarities(self, vectors: Tensor) -> Tensor:
@@ -45,10 +47,11 @@ class Forward:
 
     def offsets(self, histories: csr_array) -> Tensor:
         """The rest of the scores: bias and links."""
-        return torch.from_numpy((histories @ self.links).toarray()).to(self.bias).add_(self.bias)
+        return add_links(self.bias.repeat(histories.shape[0], 1), histories, self._linking)
 
     def _scores(self, vectors: Tensor, histories: csr_array) -> Tensor:
-        return self.offsets(histories).addmm_(self.queries(vectors), self.item_keys.T)
+        scores = torch.addmm(self.bias, self.queries(vectors), self.item_keys.T)
+        return add_links(scores, histories, self._linking)
 
     def score_users(self, users: Ints) -> Tensor:
         return self._scores(self.users.final[users], self.histories[users])

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +14,7 @@ from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.halves import Halves
 from kgcausal.models.lightgcn.convolution import convolve, normalised
 from kgcausal.models.lightgcn.inputs import Inputs, Vocabulary
+from kgcausal.models.lightgcn.paper import WholeGraphLoss, spectral_start
 from kgcausal.models.lightgcn.settings import LightGCNSettings
 from kgcausal.models.parameters import Draws
 from kgcausal.models.sparse import SparseOperator, take
@@ -47,6 +51,13 @@ class Network(nn.Module):
         self.register_buffer("log_counts", torch.from_numpy(log_counts).float())
         self.register_buffer("scales", torch.from_numpy(self.vocabulary.scales).float()[:, None])
 
+    def start_on(self, graph: KnowledgeGraph, device: torch.device) -> Self:
+        self.to(device)
+        if self.settings.plain:
+            vectors = self.user_ids.data, self.item_ids.data
+            self.user_ids.data, self.item_ids.data = spectral_start(graph.train.matrix, *vectors)
+        return self
+
     def weights(self) -> dict[str, Tensor]:
         settings = self.settings
         return {
@@ -59,6 +70,15 @@ class Network(nn.Module):
             "read_attributes": torch.from_numpy(self.vocabulary.attributes),
             "read_user_attributes": torch.from_numpy(self.vocabulary.user_attributes),
         }
+
+
+def loss_for(
+    graph: KnowledgeGraph, user_weights: Floats, network: Network
+) -> Callable[[Network], Tensor]:
+    if not network.settings.plain:
+        return HiddenHalfLoss(graph, user_weights, network)
+    loss = WholeGraphLoss(graph.train.matrix, user_weights, network.settings, network.item_ids.data)
+    return lambda network: loss(network.weights())
 
 
 class HiddenHalfLoss:

@@ -7,6 +7,13 @@ from pydantic import Field, model_validator
 from kgcausal.models.settings import BatchSettings
 from kgcausal.options import Names
 
+_FOR_THE_PAPER = {
+    "layers": 3,
+    "id_weight": 1.0,
+    "weight_decay": 0.0,
+    "batch_users": 32_768,
+    "batch_items": 2048,
+}
 _NOT_IN_THE_PAPER = ("user_attributes", "temperature", "link_weight")
 
 
@@ -24,7 +31,7 @@ class LightGCNSettings(BatchSettings):
     @classmethod
     def _paper_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         plain = str(values.get("plain")).lower() in ("1", "true", "t", "yes", "y", "on")
-        return {"layers": 3, "id_weight": 1.0} | values if plain else values
+        return _FOR_THE_PAPER | values if plain else values
 
     @model_validator(mode="after")
     def _check_plain(self) -> Self:

@@ -13,14 +13,14 @@ from torch import Tensor
 from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.lightgcn.forward import Forward
-from kgcausal.models.lightgcn.links import LinkFitter
-from kgcausal.models.lightgcn.objective import HiddenHalfLoss, Network
+from kgcausal.models.lightgcn.links import LinkFitter, add_links
+from kgcausal.models.lightgcn.objective import Network, loss_for
 from kgcausal.models.lightgcn.settings import LightGCNSettings
-from kgcausal.models.ranking import leave_out, top_k
+from kgcausal.models.ranking import largest, leave_out, top_k
 from kgcausal.models.recommender import Tensors
-from kgcausal.models.sparse import sparse_weights
+from kgcausal.models.sparse import SparseOperator, sparse_weights
 from kgcausal.models.trainer import Trained, train
-from kgcausal.models.validation import UNTUNED_STEPS, K, Validation, some_users, tuning_graph
+from kgcausal.models.validation import CELLS, UNTUNED_STEPS, K, Validation, some_users, tuning_graph
 from kgcausal.progress import progress_bar
 
 _TEMPERATURE_FACTORS = (0.7, 1.0, 1.4, 2.0)
@@ -60,8 +60,8 @@ class _Fit:
     ) -> None:
         self.graph, self.settings, self.device = graph, settings, device
         self.user_weights = user_weights
-        self.network = Network(graph, settings).to(device)
-        self.loss = HiddenHalfLoss(graph, user_weights, self.network)
+        self.network = Network(graph, settings).start_on(graph, device)
+        self.loss = loss_for(graph, user_weights, self.network)
         self.has_links = not settings.plain and settings.link_weight != 0
         self.no_links = csr_array((len(graph.items), len(graph.items)))
 
@@ -81,7 +81,9 @@ class _Fit:
         return self._weights(trained, self._unit_links(links), choices), asdict(choices)
 
     def tuned(self) -> tuple[Tensors, Choices]:
-        self.validation = Validation(self.graph, self.user_weights, self.settings.seed)
+        # The paper's form takes dear steps for small gains, which fewer users would not show.
+        cells = CELLS * (8 if self.settings.plain else 1)
+        self.validation = Validation(self.graph, self.user_weights, self.settings.seed, cells=cells)
         self.users = self.validation.users
         trained = train(self.network, self.loss, self.settings, validate=self._validate)
         links, ridge = self._best_links() if self.has_links else (self.no_links, 0.0)
@@ -101,8 +103,9 @@ class _Fit:
         return self.validation.of_scores(forward.score_users)
 
     def _link_scores(self, links: csr_array, users: Ints) -> Tensor:
-        scores = torch.from_numpy((self.graph.train.matrix[users] @ links).toarray())
-        return leave_out(scores.float().to(self.device), self.graph.train.matrix, users)
+        rows = self.graph.train.matrix
+        scores = torch.zeros(len(users), rows.shape[1], dtype=torch.float32, device=self.device)
+        return leave_out(add_links(scores, rows[users], SparseOperator(links, scores)), rows, users)
 
     def _best_links(self) -> tuple[csr_array, float]:
         """Walk from the first ridge, down or else up, for as long as validation improves."""
@@ -138,9 +141,10 @@ class _Fit:
 
     def _best_blend(self, network: Network, links: csr_array) -> tuple[float, float]:
         """The temperature and link weight that serve best, leaning towards the vectors."""
-        settings = self.settings
+        if (settings := self.settings).plain:
+            return 1.0, 0.0
         forward = Forward(self.graph, settings, network.weights())
-        factors = (1.0,) if settings.plain or settings.temperature else _TEMPERATURE_FACTORS
+        factors = (1.0,) if settings.temperature else _TEMPERATURE_FACTORS
         weights = _LINK_WEIGHTS if settings.link_weight is None else (settings.link_weight,)
         similarities = forward.similarities(forward.users.final[self.users])
         leave_out(similarities, self.validation.holdout.seen, self.users)
@@ -151,7 +155,8 @@ class _Fit:
             results[factor, weight] = self.validation.of_lists(
                 _top(scores.add_(linked, alpha=weight))
             )
-        floor = max(results.values()) * (1 - _TOLERANCE)
+        explainable = len(network.vocabulary.attributes) > 0
+        floor = max(results.values()) * (1 - _TOLERANCE * explainable)
         factor, weight = min(
             (choice for choice, ndcg in results.items() if ndcg >= floor),
             key=lambda choice: (choice[0] * choice[1], -results[choice]),
@@ -161,4 +166,4 @@ class _Fit:
 
 def _top(scores: Tensor) -> Ints:
     """Lists for tuning, where the order of ties does not matter."""
-    return scores.topk(min(K, scores.shape[1]), dim=1).indices.cpu().numpy()
+    return largest(scores, min(K, scores.shape[1]))[1].cpu().numpy()
