@@ -22,17 +22,17 @@ _RETRIES = 8
 
 
 @contextmanager
-def on_ray(address: str | None = None) -> Iterator[None]:
+def on_ray(address: str = "auto") -> Iterator[None]:
     """Within it, bulk `recommend`, explaining and `audit` run on the cluster, with equal results.
 
-    Without an address, it uses the Ray that this process has joined, or else Ray's own default.
+    A process that has joined a cluster already stays in that one.
     """
     with needing_extra("ray"):
         import ray
 
     if joins := not ray.is_initialized():
         try:
-            _knock(address or "")
+            _knock(address)
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError) as error:
             raise KgcausalError(f"cannot reach Ray at {address}: {error}") from None

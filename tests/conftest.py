@@ -3,6 +3,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from pretend_cuda import PretendCuda
 
 import kgcausal as kc
 from kgcausal.cli import main
@@ -41,6 +43,21 @@ def public_data():
 @pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or pytest.skip("needs chromium on PATH")
+
+
+@pytest.fixture
+def pretend_cuda(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with PretendCuda() as mode:
+        yield mode
+
+
+@pytest.fixture(params=["cuda", "pretended"])
+def cuda(request):
+    if request.param == "pretended":
+        request.getfixturevalue("pretend_cuda")
+    elif not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture

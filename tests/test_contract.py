@@ -297,13 +297,13 @@ def test_separate_processes_save_the_same_bytes(games, tmp_path):
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu(fitted, world, tmp_path):
+def test_cuda_agrees_with_the_cpu_and_models_move_between_them(cuda, fitted, world, tmp_path):
     fitted.save(tmp_path / "m.kgc")
-    on_gpu = kc.load_model(tmp_path / "m.kgc", device="cuda")
-    pd.testing.assert_frame_equal(on_gpu.recommend(), fitted.recommend())
-    assert list(kc.Explainer(on_gpu).explain_all("7")) == list(
-        kc.Explainer(fitted).explain_all("7")
-    )
-    trained = type(on_gpu)(device="cuda", **fitted.settings.model_dump()).fit(world.graph)
+    there, item = kc.load_model(tmp_path / "m.kgc", device="cuda"), top(fitted, "7", 10)[-1]
+    pd.testing.assert_frame_equal(there.recommend(), fitted.recommend())
+    assert kc.Explainer(there).explain("7", item) == kc.Explainer(fitted).explain("7", item)
+    trained = type(there)(device="cuda", **fitted.settings.model_dump()).fit(world.graph)
     assert trained.evaluate() == pytest.approx(fitted.evaluate(), rel=0.2, abs=0.02)
+    trained.save(tmp_path / "m.kgc")
+    back = kc.load_model(tmp_path / "m.kgc", device="cpu")
+    pd.testing.assert_frame_equal(back.recommend(), trained.recommend())

@@ -4,11 +4,16 @@ import pytest
 import torch
 from helpers import random_model, top
 from scipy.sparse import csr_array
+from sklearn.linear_model import Ridge
 
 import kgcausal as kc
-from kgcausal.models.lightgcn.links import LinkFitter, links_of
-from kgcausal.models.lightgcn.objective import _SoftmaxLoss
+from kgcausal.models.halves import softmax_loss
+from kgcausal.models.lightgcn.links import LinkFitter
+from kgcausal.models.parameters import Parameters
 from kgcausal.models.ranking import top_k
+from kgcausal.models.settings import Settings
+from kgcausal.models.sparse import stored_matrix
+from kgcausal.models.trainer import train
 
 
 def all_scores(model):
@@ -39,7 +44,7 @@ def test_the_default_form_is_the_documented_formula():
     )
     users = rows @ items / rows.sum(axis=1).clip(1)[:, None]
     users, items = (v / np.sqrt((v * v).sum(axis=1) + 4e-6)[:, None] for v in (users, items))
-    linked = rows @ links_of(model.weights, len(items)).toarray()
+    linked = rows @ stored_matrix(model.weights, "link", (len(items),) * 2).toarray()
     expected = users @ items.T / weights["temperature"] + weights["item_bias"] + linked
     assert linked.any()
     np.testing.assert_allclose(all_scores(model), expected, atol=1e-9)
@@ -60,7 +65,7 @@ def test_the_hand_written_gradient_is_right():
     shown = csr_array(np.array([[1, 0, 0, 0, 0], [0, 1, 1, 0, 0], [1, 1, 1, 1, 1]]))
     hidden = csr_array(np.array([[0, 1, 0, 1, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 0]]))
     assert torch.autograd.gradcheck(
-        lambda *x: _SoftmaxLoss.apply(*x, shown, hidden, np.arange(1, 4)), inputs
+        lambda *x: softmax_loss(*x, shown, hidden, np.arange(1, 4)), inputs
     )
 
 
@@ -118,3 +123,23 @@ def test_unknown_test_users_and_items_count_as_misses():
     ndcg = 1 / (1 + 1 / np.log2(3))
     expected = {"k": 10, "ndcg": ndcg / 2, "recall": 0.25, "users": 2, "unknown_users": 1}
     assert model.evaluate() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("users", [12, 60])
+def test_links_are_ease_whichever_side_is_inverted(users):
+    rng = np.random.default_rng(users)
+    rows, weights = 1.0 * (rng.random((users, 30)) < 0.6), rng.uniform(0.5, 2, users)
+    links = LinkFitter(csr_array(rows, dtype=np.float32), weights, torch.device("cpu")).fit(3.0)
+    for item in (0, 17):
+        others = np.delete(np.arange(30), item)
+        ridge = Ridge(3, fit_intercept=False).fit(rows[:, others], rows[:, item], weights)
+        np.testing.assert_allclose(links.toarray()[others, item], ridge.coef_, atol=1e-4)
+
+
+def test_the_trainer_does_not_depend_on_the_weights_memory_layout():
+    goal = torch.arange(6.0).view(2, 3)
+    found = [
+        train(Parameters({"w": start}), lambda p: (p.w - goal).square().sum(), Settings(), steps=50)
+        for start in (torch.full((2, 3), 2.5), torch.full((3, 2), 2.5).T)
+    ]
+    assert torch.equal(found[0].network.w, found[1].network.w)

@@ -74,6 +74,8 @@ class _AdamW:
     def __init__(self, parameters: list[nn.Parameter], settings: Settings) -> None:
         self._settings = settings
         self._parameters = [values for values in parameters if values.requires_grad]
+        for values in self._parameters:
+            values.data = values.data.contiguous()  # the fused step pairs numbers by their address
         self._states = [
             (
                 torch.zeros_like(values),

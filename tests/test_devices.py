@@ -1,0 +1,43 @@
+"""On a GPU, and under CUDA's rules where there is none. test_contract.py covers each model."""
+
+import pandas as pd
+import pytest
+import torch
+
+import kgcausal as kc
+
+
+def test_the_pretended_device_refuses_what_cuda_would(pretend_cuda):
+    there = torch.ones(2).to("cuda")
+    assert (there + 1).cpu().numpy().tolist() == [2, 2]
+    for slip in (lambda: there + torch.ones(2), lambda: (2 * there).numpy()):
+        with pytest.raises((RuntimeError, TypeError)):
+            slip()
+
+
+def test_bulk_work_on_cuda_equals_the_cpus(cuda, model, model_file):
+    there, users = kc.load_model(model_file, "cuda"), [str(user) for user in range(1, 80)]
+    pd.testing.assert_frame_equal(*(kc.Explainer(m).table(users) for m in (there, model)))
+    for options in ({"kind": "history"}, {"kind": "swap", "search": "greedy"}):
+        found = [list(kc.Explainer(m).explain_all("7", **options)) for m in (there, model)]
+        assert found[0] == found[1]
+    edit = {"op": "remove", "relation": "genre", "value": "Western"}
+    pd.testing.assert_frame_equal(*(kc.Evaluator(m).scores(7, [[edit]]) for m in (there, model)))
+    audits = [kc.audit(m, max_causes=2).to_dict()["items"]["popularity"] for m in (there, model)]
+    assert audits[0]["groups"] == audits[1]["groups"]
+    assert audits[0]["causes"]["edits"] == audits[1]["causes"]["edits"]
+
+
+def test_training_the_sampler_fixes_and_updates_run_on_cuda(cuda, model_file):
+    there = kc.load_model(model_file, "cuda")
+    explainer = kc.Explainer(there).train_sampler(["1", "2", "3"])
+    assert any(why.found for why in explainer.explain_all("7", kind="swap", search="policy"))
+    for method, group in (("exposure", "popularity"), ("adversarial", "gender")):
+        fixed = kc.fix(there, method, group, strength=0.5).model
+        assert not fixed.recommend("7").equals(there.recommend("7"))
+    assert len(there.update(there.graph.test[::2], test=None).graph.train) > len(there.graph.train)
+
+
+def test_a_sweep_makes_no_transfer_for_each_item(pretend_cuda, model_file):
+    explainer = kc.Explainer(kc.load_model(model_file, "cuda"))
+    assert len(explainer.table()) == 5000 and pretend_cuda.transfers < 100
