@@ -67,7 +67,7 @@ def main(device):
     model, seconds = timed(kc.LightGCN(plain=True, device=device).fit, graph)
     figures = model.evaluate(20)
     print(f"Ours: Recall@20 {figures['recall']:.4f}, NDCG@20 {figures['ndcg']:.4f}", end=" ")
-    print(f"in {seconds:.0f} s, tuning included ({model.tuned['steps']} steps)", flush=True)
+    print(f"in {seconds:.0f} s, tuning included ({model.tuned})", flush=True)
     epoch, sparse = pyg_epoch(graph, device)
     print(f"PyG: {epoch:.1f} s an epoch")
     if device != "cpu":

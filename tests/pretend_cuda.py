@@ -16,8 +16,12 @@ def _holder(tensor):
 
 
 def _is_there(tensor):
-    # A sparse tensor that a backward pass has cached was made out of sight.
-    return getattr(_holder(tensor), "is_there", tensor.layout != torch.strided)
+    return getattr(_holder(tensor), "is_there", False)
+
+
+def _is_known(tensor):
+    """A sparse tensor that a backward pass has cached was made out of sight."""
+    return tensor.layout == torch.strided or hasattr(tensor, "is_there")
 
 
 def _marked(result, there):
@@ -55,6 +59,7 @@ class PretendCuda(TorchFunctionMode):
             result = func(*args, **kwargs | {"device": "cpu"})
             return _marked(result.clone() if there else result, there)
         tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+        tensors = list(filter(_is_known, tensors))
         if not any(map(_is_there, tensors)):
             return func(*args, **kwargs)
         if name in ("numpy", "__array__"):

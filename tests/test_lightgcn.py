@@ -143,3 +143,14 @@ def test_the_trainer_does_not_depend_on_the_weights_memory_layout():
         for start in (torch.full((2, 3), 2.5), torch.full((3, 2), 2.5).T)
     ]
     assert torch.equal(found[0].network.w, found[1].network.w)
+
+
+def test_the_papers_form_trains_on_the_whole_graph_only_where_that_wins(world):
+    def fit(**settings):
+        return kc.LightGCN(plain=True, device="cpu", **settings).fit(world.graph)
+
+    whole, halves = fit(whole_graph=True), fit(whole_graph=False, batch_users=60)
+    assert whole.evaluate()["ndcg"] > 0.06  # chance gives 0.02
+    raced = fit(batch_users=60, learning_rate=0.2)
+    assert "whole_graph" not in raced.tuned | halves.tuned
+    assert fit(batch_users=1).tuned["whole_graph"] == 1

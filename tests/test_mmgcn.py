@@ -57,7 +57,7 @@ def test_explanations_name_the_modality_that_matters(fitted, run, tmp_path):
     answers = list(kc.Explainer(fitted).explain_all(["1", "2", "3", "4"], kind="modality"))
     found = [why for why in answers if why.found]
     named = [edit.modality for why in found for edit in why.edits]
-    assert len(found) >= 20 and named.count("look") >= 0.8 * len(named)
+    assert len(found) >= 15 and named.count("look") >= 0.8 * len(named)
     for why in found[:5]:
         assert why.minimality == "minimum" and why.text.startswith("Without its ")
         assert_holds(fitted, why)

@@ -79,13 +79,16 @@ def test_explanations(movielens):
 
 def test_the_sampler_on_held_out_users(movielens):
     users = list(movielens.graph.users)
-    explainer = kc.Explainer(movielens).train_sampler(users[30:])
-    failures = {}
+    explainer = kc.Explainer(movielens).train_sampler(users[150:])
+    failed = {}
     for search in ("policy", "greedy", "random"):
-        results = explainer.explain_all(
-            users[:30], 10, "swap", search=search, budget=8, proof_budget=0
-        )
-        failures[search] = sum(not why.found for why in results)
-    assert failures["policy"] <= failures["random"] / 2
-    # Both fail on about one case in a hundred, so either may lead by a case or two in 300.
-    assert failures["policy"] <= failures["greedy"] + 2
+        options = {"search": search, "budget": 8, "proof_budget": 0}
+        results = explainer.explain_all(users[:150], 10, "swap", **options)
+        failed[search] = np.array([not why.found for why in results])
+    assert failed["policy"].sum() <= failed["random"].sum() / 2
+    # Both fail on about one case in a hundred: a sign test on the cases where they differ.
+    excess, differing = (
+        failed["policy"].sum() - failed["greedy"].sum(),
+        (failed["policy"] != failed["greedy"]).sum(),
+    )
+    assert excess <= 2 * differing**0.5

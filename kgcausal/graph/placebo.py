@@ -17,6 +17,7 @@ from scipy.sparse.linalg import svds
 from kgcausal.arrays import Bools, Floats, Ints, column_sizes, kept_entries, row_sizes
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
+from kgcausal.threads import small_products
 
 MIN_Z = 5.0
 _MIN_ITEMS = 50  # with fewer, even true attributes seldom reach MIN_Z
@@ -142,5 +143,6 @@ def _taste_vectors(interactions: csr_array, rng: np.random.Generator) -> Floats:
         for sizes in (row_sizes(interactions), column_sizes(interactions))
     )
     rank = min(_RANK, min(interactions.shape) // 4)
-    _, _, factors = svds(user_scale @ interactions @ item_scale, k=rank, tol=1e-3, rng=rng)
+    with small_products():
+        _, _, factors = svds(user_scale @ interactions @ item_scale, k=rank, tol=1e-3, rng=rng)
     return factors.T / np.maximum(np.linalg.norm(factors, axis=0), 1e-12)[:, None]

@@ -79,8 +79,10 @@ class _SoftmaxLoss(torch.autograd.Function):
         user_weights: Floats,
     ) -> Tensor:
         def cells(matrix: csr_array) -> tuple[Tensor, Tensor]:
-            rows, columns = torch.from_numpy(np.stack(matrix.tocoo().coords)).long().to(bias.device)
-            return rows, columns
+            """Each entry's row, and its place in the flat buffer."""
+            rows = np.arange(matrix.shape[0]).repeat(row_sizes(matrix))
+            parts = torch.from_numpy(np.stack([rows, rows * matrix.shape[1] + matrix.indices]))
+            return parts.to(bias.device).unbind()  # type: ignore[return-value]
 
         counts = torch.from_numpy(hidden.sum(axis=1)).to(users)
         worth = torch.from_numpy(hidden.data).to(users)
@@ -88,11 +90,13 @@ class _SoftmaxLoss(torch.autograd.Function):
         weights = torch.from_numpy(user_weights).to(users) * counts.clip(min=1) ** -0.5
         weights /= (weights * counts).sum().clip(min=1)
         logits = torch.addmm(bias, users, items.T)
-        logits[cells(shown)] = torch.finfo(logits.dtype).min
+        flat = logits.view(-1).index_fill_(0, cells(shown)[1], torch.finfo(logits.dtype).min)
         chances = torch.softmax(logits, dim=1, out=logits)
-        rows, columns = cells(hidden)
-        loss = -(weights[rows] * worth * chances[rows, columns].clip(min=1e-30).log()).sum()
-        chances[rows, columns] -= worth / counts[rows]
+        rows, places = cells(hidden)
+        found = flat.take(places)
+        loss = -(weights.take(rows) * worth * found.clip(min=1e-30).log()).sum()
+
+        flat.put_(places, found - worth / counts.take(rows))
         shares = (weights * counts)[:, None]
         ctx.save_for_backward(
             shares * (chances @ items), chances.T @ (shares * users), (shares.T @ chances)[0]

@@ -26,6 +26,7 @@ _MIN_GAIN = 0.002  # a smaller relative gain on validation does not renew patien
 class Trained(Generic[Network]):
     network: Network
     steps: int  # the steps behind the kept weights
+    score: float = -torch.inf  # on validation
 
 
 def train(
@@ -35,16 +36,18 @@ def train(
     *,
     validate: Callable[[Network], float] | None = None,
     steps: int | None = None,
+    fall: float = torch.inf,
     description: str = "Training",
 ) -> Trained[Network]:
     """Minimise `loss` with AdamW, and return a running average of the weights.
 
     With `validate` (higher is better), stop when it no longer improves and keep the best weights.
+    It also stops at the second result in a row without a gain, if that is `fall` under the best.
     """
     steps = min(steps or settings.max_steps, settings.max_steps)
     optimiser = _AdamW(list(network.parameters()), settings)
     average = copy.deepcopy(network).requires_grad_(False)
-    best, best_score, waited = Trained(average, steps), -torch.inf, 0
+    best, waited = Trained(average, steps), 0
     with progress_bar(description, None if validate else steps, "steps") as bar:
         for step in range(1, steps + 1):
             with torch.enable_grad():
@@ -60,10 +63,12 @@ def train(
                 continue
             score = parallel.agreed(validate(average), value.device)
             bar.set_postfix(validation=f"{score:.4f}", refresh=False)
-            waited = 0 if score - _MIN_GAIN * abs(score) > best_score else waited + 1
-            if score >= best_score:
-                best, best_score = Trained(copy.deepcopy(average), step), score
-            if waited >= settings.patience:
+            waited = 0 if score - _MIN_GAIN * abs(score) > best.score else waited + 1
+            if score >= best.score:
+                best = Trained(copy.deepcopy(average), step, score)
+            if waited >= settings.patience or (
+                waited >= 2 and best.score - score > fall * abs(score)
+            ):
                 break
     return best
 

@@ -23,7 +23,6 @@ from kgcausal.models.lightgcn.convolution import (
 )
 from kgcausal.models.lightgcn.forward import Forward
 from kgcausal.models.lightgcn.objective import training_temperature
-from kgcausal.models.lightgcn.paper import training_terms
 from kgcausal.models.network import unit
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.ranking import CELLS_AT_ONCE
@@ -70,8 +69,7 @@ class Increment:
         """Take the items' trends from these new rows."""
         weights, like = self._base, self._base["item_ids"]
         before, added = column_sizes(self._old), column_sizes(new)
-        self._counts = before + added
-        counts = np.log1p([before, added, self._counts])
+        counts = np.log1p([before, added, before + added])
         self._trends = torch.from_numpy(counts.T - counts.mean(axis=1)).to(like)
         # The bias was a multiple of the log count, and follows it.
         slope = np.linalg.lstsq(counts[0][:, None], weights["item_bias"].cpu().numpy())[0]
@@ -142,10 +140,7 @@ class Increment:
         users, items = self.convolved(weights, self._new * half.shown)
         half = half.of_batch()
         half = Half(half.batch, half.shown + self._old[half.batch], half.hidden)
-        users = take(users, half.batch)
-        if settings.plain:
-            return self._halves.loss(half, *training_terms(users, items, self._counts))
-        queries = normalised(users, settings) / training_temperature(settings)
+        queries = normalised(take(users, half.batch), settings) / training_temperature(settings)
         return self._halves.loss(half, queries, normalised(items, settings), weights["item_bias"])
 
 

@@ -37,7 +37,7 @@ class LinkFitter:
         self._rows = SparseOperator(
             rows, like := torch.zeros(0, dtype=torch.float32, device=device)
         )
-        self._few_users = 3 * rows.shape[0] < 2 * rows.shape[1]
+        self._few_users = 2 * rows.shape[0] < rows.shape[1]
         self._gram = dense((rows @ rows.T if self._few_users else rows.T @ rows).tocsr(), like)
         # The best ridge grows with the root of the number of rows; validation refines it.
         self.first_ridge = float(np.sqrt(max(rows.nnz, 1)))
@@ -55,7 +55,7 @@ class LinkFitter:
             weights.diagonal().sub_(1)
         weights /= -weights.diagonal().clone()[:, None]
         weights.diagonal().zero_()
-        kept = weights.abs().topk(min(_LINKS_PER_ITEM, len(self._items)), dim=1).indices
+        kept = weights.abs().topk(min(_LINKS_PER_ITEM, len(self._items)), sorted=False).indices
         values, sources = weights.gather(1, kept).cpu().numpy(), self._items[kept.cpu().numpy()]
         targets = np.repeat(self._items, kept.shape[1])
         shape = (self._size, self._size)

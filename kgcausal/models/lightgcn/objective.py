@@ -14,8 +14,8 @@ from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.halves import Halves
 from kgcausal.models.lightgcn.convolution import convolve, normalised
 from kgcausal.models.lightgcn.inputs import Inputs, Vocabulary
-from kgcausal.models.lightgcn.paper import WholeGraphLoss, spectral_start
 from kgcausal.models.lightgcn.settings import LightGCNSettings
+from kgcausal.models.lightgcn.whole_graph import WholeGraphLoss, spectral_start
 from kgcausal.models.parameters import Draws
 from kgcausal.models.sparse import SparseOperator, take
 
@@ -53,7 +53,7 @@ class Network(nn.Module):
 
     def start_on(self, graph: KnowledgeGraph, device: torch.device) -> Self:
         self.to(device)
-        if self.settings.plain:
+        if self.settings.whole_graph:
             vectors = self.user_ids.data, self.item_ids.data
             self.user_ids.data, self.item_ids.data = spectral_start(graph.train.matrix, *vectors)
         return self
@@ -75,7 +75,7 @@ class Network(nn.Module):
 def loss_for(
     graph: KnowledgeGraph, user_weights: Floats, network: Network
 ) -> Callable[[Network], Tensor]:
-    if not network.settings.plain:
+    if not network.settings.whole_graph:
         return HiddenHalfLoss(graph, user_weights, network)
     loss = WholeGraphLoss(graph.train.matrix, user_weights, network.settings, network.item_ids.data)
     return lambda network: loss(network.weights())

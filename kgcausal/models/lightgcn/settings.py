@@ -7,18 +7,12 @@ from pydantic import Field, model_validator
 from kgcausal.models.settings import BatchSettings
 from kgcausal.options import Names
 
-_FOR_THE_PAPER = {
-    "layers": 3,
-    "id_weight": 1.0,
-    "weight_decay": 0.0,
-    "batch_users": 32_768,
-    "batch_items": 2048,
-}
 _NOT_IN_THE_PAPER = ("user_attributes", "temperature", "link_weight")
 
 
 class LightGCNSettings(BatchSettings):
     plain: bool = False
+    whole_graph: bool | None = None
     dim: int = Field(default=64, ge=1, le=4096)
     layers: int = Field(default=1, ge=1, le=8)
     hops: int = Field(default=3, ge=1, le=8)
@@ -31,13 +25,15 @@ class LightGCNSettings(BatchSettings):
     @classmethod
     def _paper_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         plain = str(values.get("plain")).lower() in ("1", "true", "t", "yes", "y", "on")
-        return _FOR_THE_PAPER | values if plain else values
+        return {"layers": 3, "id_weight": 1.0} | values if plain else values
 
     @model_validator(mode="after")
     def _check_plain(self) -> Self:
         for name in _NOT_IN_THE_PAPER:
             if self.plain and getattr(self, name):
                 raise ValueError(f"plain=True is the paper's LightGCN, which has no {name}")
+        if self.whole_graph and not self.plain:
+            raise ValueError("whole_graph is a way to train plain=True")
         return self
 
     @property

@@ -28,6 +28,8 @@ _LINK_WEIGHTS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
 _RIDGE_STEP, _RIDGE_TRIES = 3.0, 4
 # Links cannot be explained by attributes, so they get no more say than this much NDCG is worth.
 _TOLERANCE = 0.01
+_FALL = 0.01  # of validation NDCG; it is then overfitting, and waiting is of no use
+_MANY_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,28 @@ def fit_weights(
 ) -> tuple[Tensors, dict[str, float]]:
     if (tuning := tuning_graph(graph, settings.seed)) is None:
         return _Fit(graph, user_weights, settings, device).with_choices(None)
-    fit = _Fit(tuning, user_weights, settings, device)
-    weights, choices = fit.tuned()
-    if tuning is graph:
-        return weights, asdict(choices)
-    return _Fit(graph, user_weights, settings, device).with_choices(choices)
+    fit, trained = _first_fit(tuning, user_weights, settings, device)
+    weights, choices = fit.tuned(trained)
+    if tuning is not graph:
+        weights, _ = _Fit(graph, user_weights, fit.settings, device).with_choices(choices)
+    return weights, asdict(choices) | ({"whole_graph": 1} if fit.settings.whole_graph else {})
+
+
+def _first_fit(
+    graph: KnowledgeGraph, user_weights: Floats, settings: LightGCNSettings, device: torch.device
+) -> tuple[_Fit, Trained[Network]]:
+    """With many users, the paper's form trains on the whole graph, if that wins a short race."""
+
+    def attempt(**changes: object) -> tuple[_Fit, Trained[Network]]:
+        fit = _Fit(graph, user_weights, settings.model_copy(update=changes), device)
+        return fit, fit.validated()
+
+    many = len(graph.users) > _MANY_BATCHES * settings.batch_users
+    if settings.plain and settings.whole_graph is None and many:
+        fit, whole = attempt(whole_graph=True)
+        if whole.score > attempt(max_steps=whole.steps)[1].score:
+            return fit, whole
+    return attempt()
 
 
 class _Fit:
@@ -58,6 +77,9 @@ class _Fit:
         settings: LightGCNSettings,
         device: torch.device,
     ) -> None:
+        if settings.whole_graph:
+            # Decay would shorten the vectors, whose lengths the cosine does not hold up.
+            settings = settings.model_copy(update={"weight_decay": 0.0})
         self.graph, self.settings, self.device = graph, settings, device
         self.user_weights = user_weights
         self.network = Network(graph, settings).start_on(graph, device)
@@ -80,12 +102,14 @@ class _Fit:
         )
         return self._weights(trained, self._unit_links(links), choices), asdict(choices)
 
-    def tuned(self) -> tuple[Tensors, Choices]:
+    def validated(self) -> Trained[Network]:
         # The paper's form takes dear steps for small gains, which fewer users would not show.
         cells = CELLS * (8 if self.settings.plain else 1)
         self.validation = Validation(self.graph, self.user_weights, self.settings.seed, cells=cells)
         self.users = self.validation.users
-        trained = train(self.network, self.loss, self.settings, validate=self._validate)
+        return train(self.network, self.loss, self.settings, validate=self._validate, fall=_FALL)
+
+    def tuned(self, trained: Trained[Network]) -> tuple[Tensors, Choices]:
         links, ridge = self._best_links() if self.has_links else (self.no_links, 0.0)
         links = self._unit_links(links)
         choices = Choices(trained.steps, *self._best_blend(trained.network, links), ridge)

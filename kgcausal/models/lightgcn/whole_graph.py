@@ -1,4 +1,8 @@
-"""How the paper's LightGCN is trained: from a spectral start, by a softmax on the whole graph."""
+"""A second way to train the paper's LightGCN, in few large steps from a spectral start.
+
+Each step propagates over the whole graph anyway, so with many users this one learns far sooner than
+hidden halves do. On small or dense data it overfits.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ import torch
 from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes
+from kgcausal.arrays import Floats, column_sizes, row_sizes
 from kgcausal.models.halves import softmax_loss
 from kgcausal.models.lightgcn.convolution import convolve
 from kgcausal.models.lightgcn.settings import LightGCNSettings
@@ -18,6 +22,7 @@ from kgcausal.models.parallel import own_share
 from kgcausal.models.sparse import SparseOperator, take
 
 _TEMPERATURE = 0.1
+_ITEMS, _USERS = 2048, 32_768  # in a step
 _POWER_ITERATIONS = 8
 _NOISE = 0.01  # of the random start; it parts nodes that have the same neighbours
 
@@ -39,12 +44,6 @@ def spectral_start(rows: csr_array, users: Tensor, items: Tensor) -> tuple[Tenso
     return turned(users, graph @ basis), turned(items, basis)
 
 
-def training_terms(users: Tensor, items: Tensor, counts: Ints) -> tuple[Tensor, Tensor, Tensor]:
-    """Queries, keys and bias. Serving is by dot product, where lengths stand in for the bias."""
-    bias = torch.from_numpy(np.log(counts + 0.3)).to(items)
-    return unit(users) / _TEMPERATURE, unit(items), bias
-
-
 class WholeGraphLoss:
     """All rows of a uniform sample of items. Sampled by popularity, the tail is hardly learnt."""
 
@@ -57,13 +56,14 @@ class WholeGraphLoss:
 
     def __call__(self, weights: Mapping[str, Tensor]) -> Tensor:
         settings, rng = self._settings, self._rng
-        items = np.sort(rng.permutation(len(self._counts))[: settings.batch_items])
+        items = np.sort(rng.permutation(len(self._counts))[:_ITEMS])
         targets = self._by_item[:, items].tocsr()
-        users = rng.permutation(np.flatnonzero(row_sizes(targets)))[: settings.batch_users]
+        users = rng.permutation(np.flatnonzero(row_sizes(targets)))[:_USERS]
         users = np.sort(users[own_share(len(users))])
         sides = convolve(self._edges, weights["user_ids"], weights["item_ids"], settings)
-        vectors = take(sides[0].final, users), take(sides[1].final, items)
-        targets = targets[users]
+        queries, keys = unit(take(sides[0].final, users)), unit(take(sides[1].final, items))
+        # Serving is by dot product, where the vectors' lengths stand in for this bias.
+        bias, targets = torch.from_numpy(np.log(self._counts[items] + 0.3)).to(keys), targets[users]
         every_row_alike = self._user_weights[users] * np.sqrt(row_sizes(targets))
-        terms = training_terms(*vectors, self._counts[items])
-        return softmax_loss(*terms, csr_array(targets.shape), targets, every_row_alike)
+        nothing = csr_array(targets.shape)
+        return softmax_loss(queries / _TEMPERATURE, keys, bias, nothing, targets, every_row_alike)
