@@ -7,6 +7,7 @@ from implicit.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
+from kgcausal.arrays import slices
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import rank_users
 
@@ -33,24 +34,20 @@ def tuned(graph, fit, start, step):
 
 
 def ease(graph):
-    """Steck 2019, dense in all the items that have rows."""
+    """Steck 2019, on all items. With fewer users than items, by inverting the users' matrix."""
     clicks = graph.train.matrix
-    items = np.unique(clicks.indices)
-    rows = clicks[:, items]
+    dual = clicks.shape[0] < clicks.shape[1]
 
     def fit(ridge):
-        weights = torch.from_numpy((rows.T @ rows).toarray())
-        weights.diagonal().add_(ridge)
-        weights = torch.cholesky_inverse(torch.linalg.cholesky(weights))
-        weights /= -weights.diagonal().clone()
-        weights = weights.fill_diagonal_(0).contiguous().numpy()
-
-        def score(users):
-            scores = np.zeros((len(users), clicks.shape[1]))
-            scores[:, items] = rows[users] @ weights
-            return torch.from_numpy(scores)
-
-        return score
+        inverse = torch.from_numpy((clicks @ clicks.T if dual else clicks.T @ clicks).toarray())
+        inverse.diagonal().add_(ridge)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(inverse)).contiguous().numpy()
+        if not dual:
+            return lambda users: torch.from_numpy(clicks[users] @ inverse / -inverse.diagonal())
+        by_item = clicks.T.tocsr()
+        parts = (by_item[chunk] for chunk in slices(clicks.shape[1], 4096))
+        diagonal = 1 - np.concatenate([(part * (part @ inverse)).sum(axis=1) for part in parts])
+        return lambda users: torch.from_numpy(-ridge * (by_item @ inverse[:, users]).T / diagonal)
 
     return tuned(graph, fit, clicks.nnz**0.5 / 2, 2)
 

@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 import kgcausal as kc
 from kgcausal.models.halves import softmax_loss
+from kgcausal.models.lightgcn import shortlist
 from kgcausal.models.lightgcn.links import LinkFitter
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.ranking import top_k
@@ -154,3 +155,16 @@ def test_the_papers_form_trains_on_the_whole_graph_only_where_that_wins(world):
     raced = fit(batch_users=60, learning_rate=0.2)
     assert "whole_graph" not in raced.tuned | halves.tuned
     assert fit(batch_users=1).tuned["whole_graph"] == 1
+
+
+@pytest.mark.parametrize("k", [1, 10])
+@pytest.mark.parametrize("spread", [1, 1e-7, 0])
+def test_shortlists_change_no_list_even_among_ties(world, monkeypatch, k, spread):
+    model = kc.LightGCN(device="cpu", max_steps=5, link_weight=1).fit(world.graph)
+    faint = ("item_bias", "link_values", "item_ids", "attributes")
+    model = model.with_weights(model.weights | {n: model.weights[n] * spread for n in faint})
+    model = model.what_if([{"op": "add", "user": 7, "item": i} for i in top(model, "7", 999)[4:]])
+    expected = model.recommend(k=k)
+    monkeypatch.setattr(shortlist, "_WIDE", 1)
+    assert shortlist.is_worthwhile(model.forward, 500, k)
+    pd.testing.assert_frame_equal(model.recommend(k=k), expected)

@@ -45,7 +45,7 @@ def attribute_table(model: Recommender, users: Ints, question: Question, solve: 
         cases = Cases(owners, items, leads, _support(model, users, rows, items))
         swept = model.cached(Sweep)(cases, question.max_edits)
         left = (swept.sizes == UNDECIDED) | (rivals == EMPTY)
-        after = np.zeros((len(users), k))
+        after = np.full((len(users), k), np.inf)
         after[rows, places] = rounded(keys[rows, k] + swept.leads)
         new_ranks = _ranks(scores, after, leaders[:, :k])[rows, places]
         tables.append(_columns(model, cases, swept, places + 1, new_ranks, rivals).filter(~left))
@@ -71,17 +71,10 @@ def _support(model: LightGCN, users: Ints, rows: Ints, items: Ints) -> csr_array
 def _ranks(scores: torch.Tensor, keys: Floats, items: Ints) -> Ints:
     """Each item's rank once it has fallen to its key, where its own old score counts as the one."""
     ours, theirs = (torch.from_numpy(part).to(scores.device) for part in (keys, items))
-    steps, columns = (
-        (scores / RESOLUTION).round_(),
-        torch.arange(scores.shape[1], device=scores.device),
-    )
-    ranks = []
-    for bar, item in zip((ours / RESOLUTION).round().T, theirs.T, strict=True):
-        rank = (steps > bar[:, None]).count_nonzero(dim=1)
-        if (tied := steps == bar[:, None]).any():
-            rank += (tied & (columns < item[:, None])).count_nonzero(dim=1)
-        ranks.append(rank)
-    return torch.stack(ranks, dim=1).cpu().numpy()
+    rows, columns = torch.where(scores > ours.amin(dim=1, keepdim=True) - RESOLUTION)
+    leads = (scores[rows, columns, None] / RESOLUTION).round() - (ours / RESOLUTION).round()[rows]
+    ahead = (leads > 0) | ((leads == 0) & (columns[:, None] < theirs[rows]))
+    return torch.zeros_like(theirs).index_add_(0, rows, ahead.long()).cpu().numpy()
 
 
 def _names(model: LightGCN) -> list[pa.Array]:

@@ -175,7 +175,10 @@ class Recommender(ABC):
         return self._ranked(self.graph.seen.matrix, users, k)
 
     def _ranked(self, seen: csr_array, users: Ints, k: int) -> Lists:
-        return ranked_in_shards(partial(rank_users, self.score_users, seen), users, k, shown=True)
+        return ranked_in_shards(partial(self._rank_shard, seen), users, k, shown=True)
+
+    def _rank_shard(self, seen: csr_array, users: Ints, k: int) -> Lists:
+        return rank_users(self.score_users, seen, users, k)
 
     def recommend(self, users: Id | Iterable[Id] | None = None, k: int = 10) -> pd.DataFrame:
         """The columns user, item, rank and score, for these users or for all.

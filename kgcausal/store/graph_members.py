@@ -70,7 +70,10 @@ def read_graph(member: Callable[[str], bytes]) -> KnowledgeGraph:
         parts = (np.ones(len(targets), dtype=np.float32), targets, arrays[f"{name}.starts"])
         matrix = csr_array(parts, shape=tuple(arrays[f"{name}.shape"].tolist()))
         matrix.check_format(full_check=True)
-        fields[name] = Edges(matrix, table(name).reindex(pd.RangeIndex(len(targets))))
+        data = table(name)  # one without columns has lost its length
+        fields[name] = Edges(
+            matrix, data if data.shape[1] else pd.DataFrame(index=range(len(targets)))
+        )
     test = table("test")
     return KnowledgeGraph(
         **fields,

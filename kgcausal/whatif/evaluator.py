@@ -32,9 +32,7 @@ class Evaluator:
 
     def __init__(self, model: Recommender) -> None:
         self.model = model
-        # A subclass that scores in its own way must not get LightGCN's shortcuts.
-        unchanged = type(model).score_users is LightGCN.score_users
-        self._linear = model if unchanged and isinstance(model, LightGCN) else None
+        self._linear = model if isinstance(model, LightGCN) and model.scores_as_usual else None
 
     @property
     def is_fast(self) -> bool:

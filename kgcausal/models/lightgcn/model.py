@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints, one_row
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.forward import Forward
 from kgcausal.models.lightgcn.settings import LightGCNSettings
+from kgcausal.models.lightgcn.shortlist import Shortlist, is_worthwhile
 from kgcausal.models.lightgcn.tuning import fit_weights
+from kgcausal.models.ranking import Lists
 from kgcausal.models.recommender import Recommender, Tensors
 
 
@@ -49,6 +52,19 @@ class LightGCN(Recommender):
 
     def score_users(self, users: Ints) -> Tensor:
         return self.forward.score_users(users)
+
+    @property
+    def scores_as_usual(self) -> bool:
+        """A subclass that scores in its own way must not get LightGCN's shortcuts."""
+        return type(self).score_users is LightGCN.score_users
+
+    def _shortlist(self) -> Shortlist:
+        return Shortlist(self.forward)
+
+    def _rank_shard(self, seen: csr_array, users: Ints, k: int) -> Lists:
+        if self.scores_as_usual and is_worthwhile(self.forward, len(users), k):
+            return self.cached(LightGCN._shortlist).lists(seen, users, k)
+        return super()._rank_shard(seen, users, k)
 
     def score_history(self, items: Ints) -> Tensor:
         return self.forward.score_histories(one_row(items, len(self.graph.items)))
