@@ -68,6 +68,7 @@ def main():
             title=f"{name}, {group}", xlabel="unfairness; lower is fairer", ylabel="test NDCG@10"
         )
         axis.legend(fontsize="small")
+        axis.locator_params(axis="x", nbins=5)
     figure.savefig(IMAGES / "fixes.png", dpi=100)
     show("Fixes with default settings", rows)
 

@@ -34,7 +34,7 @@ class _Logged(NamedTuple):
     rewards: Floats
 
 
-class PolicyGuide:
+class CausePolicy:
     def __init__(self, suspects: Suspects, seed: int) -> None:
         self._suspects, self._rng = suspects, np.random.default_rng(seed)
         self._policy = Policy(relations=int(suspects.layers.max()) + 1, seed=seed)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from kgcausal.arrays import Ints
-from kgcausal.fairness.cause_policy import PolicyGuide
+from kgcausal.fairness.cause_policy import CausePolicy
 from kgcausal.fairness.cause_search import Greedy, Suspects, Trials, growing_sets
 from kgcausal.fairness.disparities import Disparity, QualityGap
 from kgcausal.fairness.user_groups import SMALL, UserGroups
@@ -83,7 +83,7 @@ def choose(model: Recommender, disparity: Disparity, k: int, options: CauseOptio
     members: list[int] = []
     reached = False
     if suspects.edits:
-        guide = PolicyGuide(suspects, options.seed) if options.search == "policy" else Greedy()
+        guide = CausePolicy(suspects, options.seed) if options.search == "policy" else Greedy()
         with progress_bar("Seeking causes", options.max_causes, "causes") as bar:
             for members in growing_sets(sample, guide, options.max_causes):
                 bar.update()
