@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import kgcausal as kc
 
@@ -23,6 +24,8 @@ OTHERS = ("kgcn-music", "ml-100k-recbole-fix", "coat", "ciao", "filmtrust")
 def load(name):
     if name in REFERENCE:
         return kc.load(DATA / name)
+    if name == "simulated series":
+        return series()
     if name == "lastfm-multimodal":
         return kc.load(DATA / "published" / name)
     from published import load
@@ -68,3 +71,16 @@ def markdown(rows):
 
 def show(title, rows):
     print(f"\n{title}\n\n{markdown(rows)}", flush=True)
+
+
+def series(seed=0, users=3000, items=3000):
+    """Users follow series of five, from the start, in two genres. Only genres are attributes."""
+    rng, count = np.random.default_rng(seed), items // 5
+    genres, fame, rows = rng.integers(15, size=count), rng.lognormal(0, 1, count), []
+    for user in range(users):
+        odds = fame * (1 + 10 * np.isin(genres, rng.choice(15, 2)))
+        for one in rng.choice(count, rng.integers(3, 12), replace=False, p=odds / odds.sum()):
+            rows += [(user, 5 * one + part) for part in range(rng.integers(1, 6))]
+    held = pd.DataFrame({"item": range(items), "relation": "genre", "value": genres.repeat(5)})
+    rows = pd.DataFrame(rows, columns=["user", "item"])
+    return kc.KnowledgeGraph.from_tables(rows, attributes=held).split_random()

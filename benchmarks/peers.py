@@ -32,7 +32,7 @@ def record(name, rows):
 
 def accuracy():
     rows = []
-    for name in (*REFERENCE, *OTHERS, "adressa", "lastfm-multimodal"):
+    for name in (*REFERENCE, *OTHERS, "adressa", "lastfm-multimodal", "simulated series"):
         graph = load(name)
         model, seconds = timed(kc.LightGCN(device="cpu").fit, graph)
         ours, test = model.evaluate()["ndcg"], Holdout.test(graph)

@@ -140,7 +140,8 @@ class Increment:
         users, items = self.convolved(weights, self._new * half.shown)
         half = half.of_batch()
         half = Half(half.batch, half.shown + self._old[half.batch], half.hidden)
-        queries = normalised(take(users, half.batch), settings) / training_temperature(settings)
+        temperature = training_temperature(settings, weights["attributes"])
+        queries = normalised(take(users, half.batch), settings) / temperature
         return self._halves.loss(half, queries, normalised(items, settings), weights["item_bias"])
 
 

@@ -19,12 +19,13 @@ from kgcausal.models.lightgcn.whole_graph import WholeGraphLoss, spectral_start
 from kgcausal.models.parameters import Draws
 from kgcausal.models.sparse import SparseOperator, take
 
-_TEMPERATURE = 0.08
+_TEMPERATURE, _TEMPERATURE_OF_IDS = 0.08, 0.2  # id vectors alone would overfit at the first
 _INITIAL_POPULARITY = 0.3
 
 
-def training_temperature(settings: LightGCNSettings) -> float:
-    return 1.0 if settings.plain else settings.temperature or _TEMPERATURE
+def training_temperature(settings: LightGCNSettings, attributes: Tensor) -> float:
+    usual = _TEMPERATURE if len(attributes) else _TEMPERATURE_OF_IDS
+    return 1.0 if settings.plain else settings.temperature or usual
 
 
 class Network(nn.Module):
@@ -60,13 +61,14 @@ class Network(nn.Module):
 
     def weights(self) -> dict[str, Tensor]:
         settings = self.settings
+        temperature = training_temperature(settings, self.attributes)
         return {
             "item_ids": settings.id_weight * self.item_ids,
             "attributes": self.scales * self.attributes,
             "user_ids": settings.id_weight * self.user_ids,
             "user_attributes": settings.id_weight * self.user_attributes,
             "item_bias": self.popularity * self.log_counts,
-            "temperature": torch.tensor(training_temperature(settings), dtype=torch.float32),
+            "temperature": torch.tensor(temperature, dtype=torch.float32),
             "read_attributes": torch.from_numpy(self.vocabulary.attributes),
             "read_user_attributes": torch.from_numpy(self.vocabulary.user_attributes),
         }

@@ -26,6 +26,7 @@ from kgcausal.progress import progress_bar
 _TEMPERATURE_FACTORS = (0.7, 1.0, 1.4, 2.0)
 _LINK_WEIGHTS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
 _RIDGE_STEP, _RIDGE_TRIES = 3.0, 4
+_FAR_AHEAD = 1.1  # links that beat the vectors by so much are worth two more fits
 # Links cannot be explained by attributes, so they get no more say than this much NDCG is worth.
 _TOLERANCE = 0.01
 _FALL = 0.01  # of validation NDCG; it is then overfitting, and waiting is of no use
@@ -110,9 +111,11 @@ class _Fit:
         return train(self.network, self.loss, self.settings, validate=self._validate, fall=_FALL)
 
     def tuned(self, trained: Trained[Network]) -> tuple[Tensors, Choices]:
-        links, ridge = self._best_links() if self.has_links else (self.no_links, 0.0)
+        alone, links, ridge = (
+            self._best_links(trained.score) if self.has_links else (0.0, self.no_links, 0.0)
+        )
         links = self._unit_links(links)
-        choices = Choices(trained.steps, *self._best_blend(trained.network, links), ridge)
+        choices = Choices(trained.steps, *self._best_blend(trained.network, links, alone), ridge)
         return self._weights(trained, links, choices), choices
 
     def _weights(self, trained: Trained[Network], links: csr_array, choices: Choices) -> Tensors:
@@ -131,7 +134,7 @@ class _Fit:
         scores = torch.zeros(len(users), rows.shape[1], dtype=torch.float32, device=self.device)
         return leave_out(add_links(scores, rows[users], SparseOperator(links, scores)), rows, users)
 
-    def _best_links(self) -> tuple[csr_array, float]:
+    def _best_links(self, of_vectors: float) -> tuple[float, csr_array, float]:
         """Walk from the first ridge, down or else up, for as long as validation improves."""
         fitter = LinkFitter(self.graph.train.matrix, self.user_weights, self.device)
         with progress_bar("Linking items", None, "fits") as bar:
@@ -153,7 +156,10 @@ class _Fit:
                     best = other
                 if best[2] != fitter.first_ridge:
                     break
-        return best[1:]
+            if best[0] > _FAR_AHEAD * of_vectors:
+                finer = (attempt(best[2] * _RIDGE_STEP**power) for power in (-0.5, 0.5))
+                best = max(best, *finer, key=lambda tried: tried[0])
+        return best
 
     def _unit_links(self, links: csr_array) -> csr_array:
         """Scaled so that their own top ten score 1 on average, on any data."""
@@ -163,8 +169,11 @@ class _Fit:
         top = top_k(self._link_scores(links, users), K).scores
         return links / top[top > 0].mean() if (top > 0).any() else self.no_links
 
-    def _best_blend(self, network: Network, links: csr_array) -> tuple[float, float]:
-        """The temperature and link weight that serve best, leaning towards the vectors."""
+    def _best_blend(self, network: Network, links: csr_array, alone: float) -> tuple[float, float]:
+        """The temperature and link weight that serve best, leaning towards the vectors.
+
+        It never leans so far as to do worse than the links `alone`.
+        """
         if (settings := self.settings).plain:
             return 1.0, 0.0
         forward = Forward(self.graph, settings, network.weights())
@@ -180,7 +189,8 @@ class _Fit:
                 _top(scores.add_(linked, alpha=weight))
             )
         explainable = len(network.vocabulary.attributes) > 0
-        floor = max(results.values()) * (1 - _TOLERANCE * explainable)
+        best = max(results.values())
+        floor = min(max(best * (1 - _TOLERANCE * explainable), alone), best)
         factor, weight = min(
             (choice for choice, ndcg in results.items() if ndcg >= floor),
             key=lambda choice: (choice[0] * choice[1], -results[choice]),
