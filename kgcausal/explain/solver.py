@@ -120,8 +120,8 @@ class Solver:
                 self._prune([unpadded(chunk[seed]) for seed in seeds], leads[seeds])
                 if len(self.flips) >= self._wanted:
                     return
-            elif self.cheap:
-                step *= 16
+            elif not self.space.probe.is_dear:
+                step *= 16 if self.cheap else 4
 
     def _prune(self, seeds: list[Ints], leads: Floats) -> None:
         """Keep the smallest flipping subsets. Ranking is not monotone, so all subsets are tried."""

@@ -11,9 +11,12 @@ where the small matrix R[m] is what layer m gets at T beyond what the old P woul
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
+import torch
 from scipy.sparse import block_array, csr_array, diags_array
+from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints, slices
 from kgcausal.deadline import check_time
@@ -24,7 +27,8 @@ from kgcausal.models.lightgcn.convolution import (
     inverse_norm,
     normalised,
 )
-from kgcausal.models.ranking import CELLS_AT_ONCE
+from kgcausal.models.ranking import CELLS_AT_ONCE, leave_out
+from kgcausal.models.sparse import SparseOperator, dense
 from kgcausal.whatif.footprint import Footprint
 from kgcausal.whatif.plain import plain_scores
 from kgcausal.whatif.state import State
@@ -36,19 +40,35 @@ _CACHED_CELLS = 1 << 24
 class LowRank:
     def __init__(self, model: LightGCN) -> None:
         self._model = model
-        self.state = state = model.cached(State)
-        users, items, train = state.forward.users, state.forward.items, state.forward.histories
-        self._inputs = state.stacked(users.inputs, items.inputs)
+        self.state, self._forward = model.cached(State), model.forward
+        users, items, train = self._forward.users, self._forward.items, self._forward.histories
+        self._inputs = self._stacked(users.inputs, items.inputs)
         self._layers = [
-            state.stacked(*pair) for pair in zip(users.layers, items.layers, strict=True)
+            self._stacked(*pair) for pair in zip(users.layers, items.layers, strict=True)
         ]
-        self._final = state.stacked(users.final, items.final)
-        self._item_nodes = slice(len(state.users), len(self._final) - 1)
+        self._final = self._stacked(users.final, items.final)
+        self._item_nodes = slice(len(users.final), len(self._final) - 1)
+
         adjacency = block_array([[None, train], [train.T, None]], format="csr")
         adjacency.resize((len(self._final), len(self._final)))
-        self._degrees = adjacency.sum(axis=1, dtype=np.float64)[:, None]
-        self._step = (diags_array(1 / self._degrees[:, 0].clip(min=1)) @ adjacency).tocsc()
-        self._columns: dict[int, Floats] = {}
+        degrees = adjacency.sum(axis=1, dtype=np.float64)
+        self._degrees = self._sent(degrees[:, None])
+        step = (diags_array(1 / degrees.clip(min=1)) @ adjacency).tocsc()
+        self._step = SparseOperator(step, self._final)
+        self._columns: dict[int, Tensor] = {}
+
+    def _sent(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self._model.device)
+
+    def _stacked(self, users: Tensor | None, items: Tensor | None) -> Tensor:
+        """Users, then items, then one node of zeros that pads batches."""
+        count, like = len(self._forward.users.final), self._forward.items.final
+        nodes = like.new_zeros(count + len(like) + 1, like.shape[1])
+        if users is not None:
+            nodes[:count] = users
+        if items is not None:
+            nodes[count:-1] = items
+        return nodes
 
     def scores(self, user: int, batch: Ints) -> Floats:
         """One user's scores under each candidate, with minus infinity for items left out."""
@@ -61,24 +81,27 @@ class LowRank:
         cells = len(self._final) * touched[narrow].max(initial=1) * self.state.settings.layers
         for chunk in slices(len(narrow), CELLS_AT_ONCE // cells):
             check_time()
-            scores[narrow[chunk]] = self._scores(user, [footprints[row] for row in narrow[chunk]])
+            scores[narrow[chunk]] = (
+                self._scores(user, [footprints[row] for row in narrow[chunk]]).cpu().numpy()
+            )
         return scores
 
-    def _powers(self, nodes: Ints) -> Floats:
+    def _powers(self, nodes: Ints) -> Tensor:
         """[n, j] is the column P^(j + 1) e of nodes[n]."""
         depth, size = self.state.settings.layers, len(self._final)
         if len(self._columns) * depth * size > _CACHED_CELLS:
             self._columns = {}
         known = self._columns
         if missing := [node for node in nodes.tolist() if node not in known]:
-            powers = [self._step[:, missing].toarray()]
+            powers = [dense(self._step.matrix[:, missing], self._final)]
             for _ in range(depth - 1):
                 powers.append(self._step @ powers[-1])
-            known.update(zip(missing, np.stack(powers).transpose(2, 0, 1).copy(), strict=True))
-        return np.stack([known[node] for node in nodes.tolist()])
+            columns = torch.stack(powers).permute(2, 0, 1).contiguous()
+            known.update(zip(missing, columns, strict=True))
+        return torch.stack([known[node] for node in nodes.tolist()])
 
     def _padded(self, footprints: Sequence[Footprint]) -> tuple[Ints, Floats, Floats]:
-        """The touched nodes, their new inputs, and the changes to the edges among them."""
+        """The touched nodes, their inputs' shifts, and the changes to the edges among them."""
         width = max(1, *(len(footprint.nodes) for footprint in footprints))
         nodes = np.full((len(footprints), width), len(self._final) - 1)
         shifts = np.zeros((*nodes.shape, self.state.settings.dim))
@@ -90,63 +113,64 @@ class LowRank:
                 shifts[row, place[node]] = shift
             for (user, item), sign in footprint.edges.items():
                 edges[row, place[user], place[self._item_nodes.start + item]] = sign
-        return nodes, self._inputs[nodes] + shifts, edges + edges.transpose(0, 2, 1)
+        return nodes, shifts, edges + edges.transpose(0, 2, 1)
 
-    def _scores(self, user: int, footprints: Sequence[Footprint]) -> Floats:
-        state, depth = self.state, self.state.settings.layers
-        nodes, inputs, edges = self._padded(footprints)
-        distinct, slots = np.unique(nodes, return_inverse=True)
-        powers = self._powers(distinct)
+    def _scores(self, user: int, footprints: Sequence[Footprint]) -> Tensor:
+        settings, depth = self.state.settings, self.state.settings.layers
+        padded = self._padded(footprints)
+        distinct, places = np.unique(padded[0], return_inverse=True)
+        nodes, shifts, edges, slots = map(self._sent, (*padded, places))
+        inputs, powers = self._inputs[nodes] + shifts, self._powers(distinct)
         among = powers[slots[:, None, :], :, nodes[:, :, None]]  # [candidate, row, column, power]
-
         old_degrees = self._degrees[nodes]
-        degrees = old_degrees + edges.sum(axis=2, keepdims=True)
-        layer = first_layer(inputs, degrees, state.settings)
-        surplus, heard = [layer - self._layers[0][nodes]], np.zeros_like(layer)
+        degrees = old_degrees + edges.sum(dim=2, keepdim=True)
+
+        layer = first_layer(inputs, degrees, settings)
+        surplus, heard = [layer - self._layers[0][nodes]], torch.zeros_like(layer)
         for k in range(depth):
             carried = self._layers[k + 1][nodes]
             carried += sum(among[..., k - m] @ surplus[m] for m in range(k + 1))
-            layer = (
-                (old_degrees.clip(min=1) * carried + edges @ layer)
-                * (degrees > 0)
-                / degrees.clip(min=1)
-            )
+            layer = old_degrees.clip(min=1) * carried + edges @ layer
+            layer *= (degrees > 0) / degrees.clip(min=1)
             surplus.append(layer - carried)
             heard += layer
-        touched = final_vectors(inputs, heard, degrees, state.settings)
+        touched = final_vectors(inputs, heard, degrees, settings)
 
         # Every other node n moves by spread[:, :, n] @ factors.
-        factors = np.stack(surplus[:depth], axis=2).reshape(len(nodes), -1, state.settings.dim)
-        totals = powers.cumsum(axis=1)[:, ::-1]
-        totals = final_vectors(np.zeros(()), totals, self._degrees[:, 0], state.settings)
-        spread = totals[:, :, self._item_nodes][slots].reshape(*factors.shape[:2], -1)
-        to_user = totals[:, :, user][slots].reshape(len(nodes), 1, -1)
+        factors = torch.stack(surplus[:depth], dim=2).flatten(1, 2)
+        totals = powers.cumsum(dim=1).flip(1)
+        totals = final_vectors(totals.new_zeros(()), totals, self._degrees[:, 0], settings)
+        spread = totals[:, :, self._item_nodes][slots].flatten(1, 2)
+        to_user = totals[:, :, user][slots].view(len(nodes), 1, -1)
         vectors = self._final[user] + (to_user @ factors)[:, 0]
-        rows, columns = np.nonzero(nodes == user)
+        rows, columns = torch.where(nodes == user)
         vectors[rows] = touched[rows, columns]
 
-        queries = state.queries(vectors)
+        queries = self._forward.queries(vectors)
         scores = self._similarities(queries, spread, factors)
         items = nodes - self._item_nodes.start
-        rows, columns = np.nonzero((items >= 0) & (items < len(state.items)))
-        keys = normalised(touched[rows, columns], state.settings)
-        scores[rows, items[rows, columns]] = (queries[rows] * keys).sum(axis=1)
+        rows, columns = torch.where((items >= 0) & (items < scores.shape[1]))
+        keys = normalised(touched[rows, columns], settings)
+        scores[rows, items[rows, columns]] = (queries[rows] * keys).sum(dim=1)
         return scores + self._offsets(user, footprints)
 
-    def _similarities(self, queries: Floats, spread: Floats, factors: Floats) -> Floats:
+    def _similarities(self, queries: Tensor, spread: Tensor, factors: Tensor) -> Tensor:
         """Dot products and norms of the moved items, without forming their vectors."""
-        items = self.state.items
-        dots = queries @ items.T + (queries[:, None] @ factors.transpose(0, 2, 1) @ spread)[:, 0]
+        items = self._forward.items.final
+        dots = queries @ items.T + (queries[:, None] @ factors.mT @ spread)[:, 0]
         if self.state.settings.plain:
             return dots
-        along = (factors.reshape(-1, items.shape[1]) @ (2 * items.T)).reshape(spread.shape)
-        along += factors @ factors.transpose(0, 2, 1) @ spread
-        squares = np.einsum("id,id->i", items, items) + np.einsum("cri,cri->ci", along, spread)
+        along = (2 * factors @ items.T).baddbmm_(factors @ factors.mT, spread)
+        squares = self._squares + along.mul_(spread).sum(dim=1)
         return dots * inverse_norm(squares, self.state.settings)
 
-    def _offsets(self, user: int, footprints: Sequence[Footprint]) -> Floats:
+    @cached_property
+    def _squares(self) -> Tensor:
+        return self._forward.items.final.square().sum(dim=1)
+
+    def _offsets(self, user: int, footprints: Sequence[Footprint]) -> Tensor:
         """Bias and links, and minus infinity for the items that the list leaves out."""
-        state = self.state
+        forward = self._forward
         own = [
             (row, item, sign)
             for row, footprint in enumerate(footprints)
@@ -155,9 +179,11 @@ class LowRank:
         ]
         *places, signs = np.array(own).reshape(-1, 3).T
         rows, items = np.array(places, dtype=np.int64)
-        changes = csr_array((signs, (rows, items)), shape=(len(footprints), len(state.items)))
-        offsets = (changes @ state.links).toarray()
-        offsets += state.bias + (state.forward.histories[[user]] @ state.links).toarray()
-        offsets[:, state.graph.seen.of(user)] = -np.inf
-        offsets[rows, items] = -np.inf
+        changes = csr_array((signs, (rows, items)), shape=(len(footprints), len(forward.bias)))
+        users = np.array([user])
+        before = leave_out(
+            forward.offsets(forward.histories[users]), forward.graph.seen.matrix, users
+        )
+        offsets = forward.offsets(changes).add_(before - forward.bias)
+        offsets[rows, items] = -torch.inf
         return offsets

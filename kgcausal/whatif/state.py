@@ -91,12 +91,3 @@ class State:
     def link_extremes(self) -> tuple[Floats, Floats]:
         """The largest and the smallest link into each item, zero included."""
         return self.links_in.max(axis=1).toarray(), self.links_in.min(axis=1).toarray()
-
-    def stacked(self, users: Tensor | None, items: Tensor | None) -> Floats:
-        """Users, then items, then one node of zeros that pads batches."""
-        nodes = np.zeros((len(self.users) + len(self.items) + 1, self.settings.dim))
-        if users is not None:
-            nodes[: len(self.users)] = _host(users)
-        if items is not None:
-            nodes[len(self.users) : -1] = _host(items)
-        return nodes

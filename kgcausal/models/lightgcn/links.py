@@ -21,7 +21,9 @@ _MANY_USERS, _DENSE_SHARE = 64, 0.015
 def add_links(scores: Tensor, histories: csr_array, links: SparseOperator) -> Tensor:
     """Add histories @ links in place. Many long histories are quicker dense, and on the device."""
     users, items = histories.shape
-    if links.matrix.nnz and users >= _MANY_USERS and histories.nnz > _DENSE_SHARE * users * items:
+    if not links.matrix.nnz:
+        return scores
+    if users >= _MANY_USERS and histories.nnz > _DENSE_SHARE * users * items:
         return scores.add_((links.transposed @ dense(histories.T, scores)).T)
     return SparseOperator(histories @ links.matrix, scores).add_to(scores)
 
