@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -33,7 +34,10 @@ def can_fork() -> bool:
 class Pool:
     def __init__(self, work: Callable[..., Any], size: int) -> None:
         context = multiprocessing.get_context("fork" if can_fork() else "spawn")
-        self._executor = ProcessPoolExecutor(size, context, _start, (work,))
+        # multiprocessing's own pickler would move tensors to shared memory, from under the arrays
+        # that look into them.
+        sent = work if can_fork() else pickle.dumps(work)
+        self._executor = ProcessPoolExecutor(size, context, _start, (sent,))
 
     def submit(self, *arguments: Any) -> Future[Any]:
         with warnings.catch_warnings():
@@ -48,9 +52,9 @@ class Pool:
         self._executor.shutdown(cancel_futures=True)
 
 
-def _start(work: Callable[..., Any]) -> None:
+def _start(work: Callable[..., Any] | bytes) -> None:
     global _work
-    _work = work
+    _work = pickle.loads(work) if isinstance(work, bytes) else work
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

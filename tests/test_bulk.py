@@ -34,10 +34,11 @@ def test_batches_and_processes_do_not_change_the_results(model, options):
 
 def test_workers_also_start_where_there_is_no_fork(model, monkeypatch):
     monkeypatch.setattr(processes, "_CAN_FORK", False)
-    explainer = kc.Explainer(model)
-    assert list(explainer.explain_all(USERS, jobs=2, batch_size=4)) == list(
-        explainer.explain_all(USERS)
-    )
+    explainer, places = kc.Explainer(model), [w.data_ptr() for w in model.weights.values()]
+    spread = list(explainer.explain_all(USERS, jobs=2, batch_size=4))
+    # Arrays look into the weights' memory, so starting a worker must not move it.
+    assert [w.data_ptr() for w in model.weights.values()] == places
+    assert spread == list(explainer.explain_all(USERS))
 
 
 def without_nulls(value):

@@ -13,6 +13,7 @@ from helpers import Opaque, hostile_model, serving, top
 from starlette.testclient import TestClient
 
 import kgcausal as kc
+from kgcausal import processes
 from kgcausal.server import create_app, lanes
 
 TOKEN = "a-token-for-these-tests"
@@ -171,7 +172,9 @@ def test_slow_requests_hold_up_no_others_and_end_at_their_limit(model, monkeypat
         assert all("takes over 4 s" in one.result()["detail"] for one in slow)
 
 
-def test_it_outlives_its_workers(model):
+@pytest.mark.parametrize("fork", [processes._CAN_FORK, False])
+def test_it_outlives_its_workers(model, monkeypatch, fork):
+    monkeypatch.setattr(processes, "_CAN_FORK", fork)
     others = set(multiprocessing.active_children())
     with client_of(model) as client:
         for worker in set(multiprocessing.active_children()) - others:
