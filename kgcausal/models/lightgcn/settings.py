@@ -13,6 +13,7 @@ _NOT_IN_THE_PAPER = ("user_attributes", "temperature", "link_weight")
 class LightGCNSettings(BatchSettings):
     plain: bool = False
     whole_graph: bool | None = None
+    steps: int | None = Field(default=None, ge=1)
     dim: int = Field(default=64, ge=1, le=4096)
     layers: int = Field(default=1, ge=1, le=8)
     hops: int = Field(default=3, ge=1, le=8)

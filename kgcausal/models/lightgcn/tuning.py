@@ -44,7 +44,7 @@ class Choices:
 def fit_weights(
     graph: KnowledgeGraph, user_weights: Floats, settings: LightGCNSettings, device: torch.device
 ) -> tuple[Tensors, dict[str, float]]:
-    if (tuning := tuning_graph(graph, settings.seed)) is None:
+    if settings.steps or (tuning := tuning_graph(graph, settings.seed)) is None:
         return _Fit(graph, user_weights, settings, device).with_choices(None)
     fit, trained = _first_fit(tuning, user_weights, settings, device)
     weights, choices = fit.tuned(trained)
@@ -90,7 +90,7 @@ class _Fit:
 
     def with_choices(self, choices: Choices | None) -> tuple[Tensors, dict[str, float]]:
         """Train without validation, on earlier choices or on defaults."""
-        steps = choices.steps if choices else UNTUNED_STEPS
+        steps = choices.steps if choices else self.settings.steps or UNTUNED_STEPS
         trained = train(self.network, self.loss, self.settings, steps=steps)
         links, ridge = self.no_links, 0.0
         if self.has_links and (choices.link_weight if choices else self.settings.link_weight):

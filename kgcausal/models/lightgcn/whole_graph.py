@@ -14,7 +14,6 @@ from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
 from kgcausal.arrays import Floats, column_sizes, row_sizes
-from kgcausal.models.halves import softmax_loss
 from kgcausal.models.lightgcn.convolution import convolve
 from kgcausal.models.lightgcn.settings import LightGCNSettings
 from kgcausal.models.network import unit
@@ -22,7 +21,7 @@ from kgcausal.models.parallel import own_share
 from kgcausal.models.sparse import SparseOperator, take
 
 _TEMPERATURE = 0.1
-_ITEMS, _USERS = 2048, 32_768  # in a step
+_ROWS, _BLOCK = 65_536, 512  # in a step, and in a softmax
 _POWER_ITERATIONS = 8
 _NOISE = 0.01  # of the random start; it parts nodes that have the same neighbours
 
@@ -45,25 +44,27 @@ def spectral_start(rows: csr_array, users: Tensor, items: Tensor) -> tuple[Tenso
 
 
 class WholeGraphLoss:
-    """All rows of a uniform sample of items. Sampled by popularity, the tail is hardly learnt."""
+    """A softmax of cosines, in which the other rows of a block are each row's negatives.
+
+    Popular items are negatives more often, so cosines do not learn popularity. Serving is by dot
+    product, where the vectors' lengths bring it back.
+    """
 
     def __init__(
         self, rows: csr_array, user_weights: Floats, settings: LightGCNSettings, like: Tensor
     ) -> None:
-        self._edges, self._by_item = SparseOperator(rows, like), rows.tocsc()
-        self._counts, self._user_weights = column_sizes(rows), user_weights
+        self._edges, (self._users, self._items) = SparseOperator(rows, like), rows.tocoo().coords
+        self._user_weights = torch.from_numpy(user_weights).to(like)
         self._settings, self._rng = settings, np.random.default_rng(settings.seed)
 
     def __call__(self, weights: Mapping[str, Tensor]) -> Tensor:
-        settings, rng = self._settings, self._rng
-        items = np.sort(rng.permutation(len(self._counts))[:_ITEMS])
-        targets = self._by_item[:, items].tocsr()
-        users = rng.permutation(np.flatnonzero(row_sizes(targets)))[:_USERS]
-        users = np.sort(users[own_share(len(users))])
-        sides = convolve(self._edges, weights["user_ids"], weights["item_ids"], settings)
-        queries, keys = unit(take(sides[0].final, users)), unit(take(sides[1].final, items))
-        # Serving is by dot product, where the vectors' lengths stand in for this bias.
-        bias, targets = torch.from_numpy(np.log(self._counts[items] + 0.3)).to(keys), targets[users]
-        every_row_alike = self._user_weights[users] * np.sqrt(row_sizes(targets))
-        nothing = csr_array(targets.shape)
-        return softmax_loss(queries / _TEMPERATURE, keys, bias, nothing, targets, every_row_alike)
+        block = min(_BLOCK, count := len(self._users))
+        blocks = self._rng.choice(count, (min(_ROWS, count) // block, block), replace=False)
+        rows = blocks[own_share(len(blocks))].ravel()
+        sides = convolve(self._edges, weights["user_ids"], weights["item_ids"], self._settings)
+        queries, keys = (
+            take(unit(side.final), ends[rows]).unflatten(0, (-1, block))
+            for side, ends in zip(sides, (self._users, self._items), strict=True)
+        )
+        chances = (queries / _TEMPERATURE @ keys.mT).log_softmax(dim=2).diagonal(0, 1, 2)
+        return -(take(self._user_weights, self._users[rows]) * chances.flatten()).mean()
