@@ -44,7 +44,14 @@ def commands(folder):
     print("\ndemo: {:.1f} s, {:,.0f} MB".format(*command("demo", "--out", folder / "demo")))
 
 
+def start_up(model):
+    item = kc.load_model(model).recommend("7", k=1)["item"][0]
+    for line in (["--help"], ["explain", model, "--user", 7, "--item", item]):
+        print(f"{line[0]}: {np.median([command(*line)[0] for _ in range(5)]):.2f} s")
+
+
 if __name__ == "__main__":
     accuracy()
     with tempfile.TemporaryDirectory() as scratch:
         commands(Path(scratch))
+        start_up(Path(scratch, "movielens-1m.kgc"))

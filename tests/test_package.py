@@ -80,3 +80,16 @@ def test_the_readmes_commands_and_code_run(run, tmp_path, monkeypatch):
     names = {}
     exec(re.search(r"```python\n(.*?)```", readme, re.S)[1], names)
     assert names["why"].found
+
+
+def test_the_docs_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target, anchor in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+                anchors = [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+                assert anchor in anchors, (page.name, target, anchor)
