@@ -65,12 +65,13 @@ class Policy(nn.Module):
         return policy.requires_grad_(False)
 
     def attend(self, views: Sequence[View]) -> Attention:
+        device = self.relations.device
         user, attributes, relations = (
-            pad_sequence([torch.from_numpy(part) for part in parts], batch_first=True)
+            pad_sequence([torch.from_numpy(part) for part in parts], batch_first=True).to(device)
             for parts in zip(*views, strict=True)
         )
-        sizes = torch.tensor([len(view.relations) for view in views])[:, None]
-        real = torch.arange(attributes.shape[1]) < sizes
+        sizes = torch.tensor([len(view.relations) for view in views], device=device)[:, None]
+        real = torch.arange(attributes.shape[1], device=device) < sizes
         kinds = self.relations.index_select(0, relations.flatten()).view(*relations.shape, -1)
         keys = nn.functional.leaky_relu(attributes @ self.attribute_key + kinds) * real[..., None]
         query = torch.tanh(torch.cat([user, keys.sum(dim=1) / sizes], dim=1) @ self.user_query)
@@ -85,7 +86,7 @@ class Policy(nn.Module):
 
 
 class PolicyGuide:
-    """A trained policy, as the guide of one search."""
+    """A trained policy, as the guide of one search. It is on the host, as the search is."""
 
     def __init__(self, policy: Policy, space: Space) -> None:
         self._policy = policy

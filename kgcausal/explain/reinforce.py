@@ -18,6 +18,7 @@ from kgcausal.graph import Layer
 from kgcausal.graph.changes import NONE
 from kgcausal.models import Recommender
 from kgcausal.models.settings import Settings
+from kgcausal.models.sparse import take
 from kgcausal.models.trainer import train
 from kgcausal.whatif import Evaluator
 from kgcausal.whatif.standing import Standing
@@ -47,7 +48,9 @@ def train_policy(model: Recommender, users: Ints, seed: int) -> Policy:
         return torch.stack([episodes.loss(policy) for episodes in kinds]).sum()
 
     steps = _STEPS if Evaluator(model).is_fast else _STEPS_WITHOUT_FAST_PATH
-    return train(policy, loss, _SETTINGS, steps=steps, description="Training the sampler").network
+    policy.to(model.device)
+    trained = train(policy, loss, _SETTINGS, steps=steps, description="Training the sampler")
+    return trained.network.cpu()
 
 
 def _cases(model: Recommender, users: Ints, rng: np.random.Generator) -> list[Case]:
@@ -92,7 +95,7 @@ class _Episodes:
     def _removal_loss(self, odds: Tensor, space: SubsetSpace) -> Tensor:
         """Each walk takes first hops until it draws the stop, whose log-odds are zero."""
         odds = torch.cat([odds, odds.new_zeros(1)])
-        orders = draw_orders(odds.detach().numpy(), _WALKS, self._rng)
+        orders = draw_orders(_host(odds), _WALKS, self._rng)
         stops = (orders == len(space.changes)).argmax(axis=1)
         kept = np.arange(space.max_size) < stops[:, None]
         batch = changes_at(space, np.where(kept, orders[:, : space.max_size], NONE))
@@ -100,27 +103,32 @@ class _Episodes:
         return _reinforce(_log_chances(odds, orders, draws), _rewards(space, batch))
 
     def _swap_loss(self, policy: Policy, query: Tensor, odds: Tensor, space: SwapSpace) -> Tensor:
-        orders = draw_orders(odds.detach().numpy(), _ORDERS, self._rng)
+        orders = draw_orders(_host(odds), _ORDERS, self._rng)
         walks = space.edits_of(orders)
-        features = torch.from_numpy(walk_features(space, orders, walks))
+        features = torch.from_numpy(walk_features(space, orders, walks)).to(odds)
         second = policy.walk_odds(query, features)
-        second = second.masked_fill(torch.from_numpy(~is_walk(walks)), MASKED)
+        second = second.masked_fill(torch.from_numpy(~is_walk(walks)).to(odds.device), MASKED)
         # An order is judged by its likeliest walk. Walks compete across orders, as they do in use.
-        best = walks[np.arange(_ORDERS), second.argmax(dim=1).numpy()]
+        best = walks[np.arange(_ORDERS), _host(second.argmax(dim=1))]
         first = _log_chances(odds, orders, np.full(_ORDERS, space.max_size))
         second = second.flatten().log_softmax(dim=0)
         noise = self._rng.gumbel(size=(_WALKS, len(second)))
-        drawn = (second.detach().numpy() + noise).argmax(axis=1)
+        drawn = (_host(second) + noise).argmax(axis=1)
         rewards = _rewards(space, np.concatenate([best, walks.reshape(-1, *best.shape[1:])[drawn]]))
-        chances = second.index_select(0, torch.from_numpy(drawn))
+        chances = take(second, drawn)
         return _reinforce(first, rewards[:_ORDERS]) + _reinforce(chances, rewards[_ORDERS:])
+
+
+def _host(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().numpy()
 
 
 def _log_chances(odds: Tensor, orders: Ints, draws: Ints) -> Tensor:
     """Of making the first `draws` choices of each order, one by one (Plackett-Luce)."""
-    ordered = odds.expand(orders.shape).gather(1, torch.from_numpy(orders))
+    ordered = odds.expand(orders.shape).gather(1, torch.from_numpy(orders).to(odds.device))
     steps = ordered - ordered.flip(1).logcumsumexp(dim=1).flip(1)
-    return (steps * torch.from_numpy(np.arange(orders.shape[1]) < draws[:, None])).sum(dim=1)
+    made = np.arange(orders.shape[1]) < draws[:, None]
+    return (steps * torch.from_numpy(made).to(odds)).sum(dim=1)
 
 
 def _rewards(space: Space, batch: Ints) -> Floats:
@@ -132,6 +140,6 @@ def _rewards(space: Space, batch: Ints) -> Floats:
 def _reinforce(log_chances: Tensor, rewards: Floats) -> Tensor:
     """Each walk's baseline is the mean of the others. The entropy term keeps second-best walks
     in order, which a search with a budget above one relies on."""
-    returns = torch.from_numpy(rewards).float() - _ENTROPY * log_chances.detach()
+    returns = torch.from_numpy(rewards).to(log_chances) - _ENTROPY * log_chances.detach()
     advantages = (returns - returns.mean()) * len(returns) / (len(returns) - 1)
     return -(advantages * log_chances).mean()
