@@ -18,6 +18,7 @@ from kgcausal.cli.shared import (
     Style,
     assignments,
     load_data,
+    new_model,
     say,
 )
 from kgcausal.cli.splits import Split, split_graph
@@ -46,15 +47,13 @@ def compare(
     """Train several models, and compare their accuracy, debiased accuracy, fairness and time."""
     import kgcausal as kc
     from kgcausal.report import comparison as report
-    from kgcausal.store import model_named
 
     for path in out or ():
         report.check_comparison_path(path)
     named = {}
     for spec in models:
         name, *settings = spec.split(":")
-        chosen = {"seed": seed, **assignments("--model", settings)}
-        named[spec] = model_named(name)(device=str(chosen.pop("device", device)), **chosen)
+        named[spec] = new_model(name, assignments("--model", settings), seed, device)
     graph = load_data(data, min_rating, encoding, day_first, decimal)
     if len(graph.test):
         say("Comparing on the data's own test rows")

@@ -18,7 +18,7 @@ from kgcausal.cli.shared import (
     load_data,
     say,
 )
-from kgcausal.errors import DataError, KgcausalError
+from kgcausal.errors import DataError
 
 
 def init(
@@ -72,15 +72,13 @@ def embed(
 ) -> None:
     """Turn item texts into features for mmgcn. It needs the extra `text`."""
     from kgcausal.graph.schema import SCHEMAS
-    from kgcausal.io.atomic import atomic_write, check_destination
+    from kgcausal.io.atomic import atomic_write, check_output
     from kgcausal.io.dialect import Dialect
     from kgcausal.io.tables import read_table
     from kgcausal.io.text_features import ENCODER, embed_text
     from kgcausal.models.settings import choose_device
 
-    if out.suffix.lower() != ".parquet":
-        raise KgcausalError(f"cannot write {out}: features go to a .parquet file")
-    check_destination(out)
+    check_output(out, (".parquet",), "features go to a .parquet file")
     check_not_input(out, texts)
     table = read_table(texts, SCHEMAS["features"], Dialect.checked({"encoding": encoding}))
     features = embed_text(table, columns, encoder or ENCODER, str(choose_device(device)))

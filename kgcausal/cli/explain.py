@@ -111,12 +111,10 @@ def sweep(
     import pyarrow.parquet
 
     from kgcausal.explain import Explainer
-    from kgcausal.io.atomic import atomic_write, check_destination
+    from kgcausal.io.atomic import atomic_write, check_output
     from kgcausal.store import load_model
 
-    if out.suffix.lower() != ".parquet":
-        raise KgcausalError(f"cannot write {out}: a sweep goes to a .parquet file")
-    check_destination(out)
+    check_output(out, (".parquet",), "a sweep goes to a .parquet file")
     check_not_input(out, model)
     explainer = Explainer(load_model(model, placed(command, device, ray)))
     table = pyarrow.table(explainer.table(users, k, max_edits, jobs=jobs))

@@ -12,6 +12,7 @@ from kgcausal.terminal import printable
 
 if TYPE_CHECKING:
     from kgcausal.graph import KnowledgeGraph
+    from kgcausal.models import Recommender
 
 DATA_HELP = "A folder, a graph.toml, one table, or movielens-100k, movielens-1m or coat."
 Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)]
@@ -61,6 +62,14 @@ def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
         if not name:
             raise KgcausalError(f"{option} takes NAME=VALUE, not {value!r}")
     return {name: value for name, _, value in pairs}
+
+
+def new_model(name: str, settings: dict[str, str], seed: int, device: str) -> "Recommender":
+    """A seed or a device among the settings wins over the command's own."""
+    from kgcausal.store import model_named
+
+    chosen: dict[str, Any] = {"seed": seed, "device": device, **settings}
+    return model_named(name)(**chosen)
 
 
 def load_data(

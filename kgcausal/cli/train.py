@@ -18,6 +18,7 @@ from kgcausal.cli.shared import (
     assignments,
     check_not_input,
     load_data,
+    new_model,
     say,
 )
 from kgcausal.cli.splits import Split, split_graph
@@ -51,12 +52,11 @@ def train(
 
     from kgcausal.explain import Explainer
     from kgcausal.models.parallel import data_parallel
-    from kgcausal.store import check_model_path, model_named
+    from kgcausal.store import check_model_path
     from kgcausal.whatif import Evaluator
 
     check_model_path(out)
-    chosen = {"seed": seed, **assignments("--set", settings)}
-    recommender = model_named(model)(device=str(chosen.pop("device", device)), **chosen)
+    recommender = new_model(model, assignments("--set", settings), seed, device)
     if split is not None:
         graph = split_graph(graph, split, seed)
     for line in (repr(graph), *graph.notes):

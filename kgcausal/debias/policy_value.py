@@ -13,6 +13,7 @@ from kgcausal.debias.needs import given_propensities
 from kgcausal.debias.slate_log import reward_column, rewards
 from kgcausal.errors import DataError, KgcausalError
 from kgcausal.graph.ids import as_ids, as_list
+from kgcausal.metrics.estimates import effective_rows
 from kgcausal.metrics.off_policy import action_values, slate_values
 
 _FOLDS = 3
@@ -62,10 +63,7 @@ def policy_value(
     else:
         estimates = action_values(gains, weights, *model.fitted(np.arange(len(log)), gains), cap)
     table = pd.DataFrame(list(estimates.values()), pd.Index(estimates, name="estimator"))
-    table.attrs = {
-        "mean_weight": weights.mean(),
-        "effective_rows": weights.sum() ** 2 / np.square(weights).sum(),
-    }
+    table.attrs = {"mean_weight": weights.mean(), "effective_rows": effective_rows(weights)}
     return table
 
 

@@ -14,6 +14,7 @@ from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes, slices
 from kgcausal.debias.needs import column, given_propensities
 from kgcausal.errors import DataError, KgcausalError, check_choice
 from kgcausal.graph import Edges, KnowledgeGraph
+from kgcausal.metrics.estimates import effective_rows
 
 Method = Literal["auto", "given", "popularity", "naive-bayes", "logistic"]
 
@@ -64,7 +65,7 @@ class Propensities:
         weights = 1 / self._of_train.clip(self._floor, 1)
         return {
             "rows": len(weights),
-            "effective_rows": float(weights.sum() ** 2 / np.square(weights).sum()),
+            "effective_rows": effective_rows(weights),
             "clipped_share": float((self._of_train < self._floor).mean()),
             "least_propensity": float(self._of_train.min()),
             "overlap": float(weights.mean() * self.density),

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -20,6 +20,13 @@ def check_destination(path: Path) -> None:
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise KgcausalError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def check_output(path: Path, suffixes: Collection[str], advice: str) -> None:
+    """As `check_destination`, for a result that only some kinds of file can hold."""
+    if path.suffix.lower() not in suffixes:
+        raise KgcausalError(f"cannot write {path}: {advice}")
+    check_destination(path)
 
 
 @contextmanager

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from kgcausal.errors import KgcausalError
 from kgcausal.graph.schema import LISTS, conform
-from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.atomic import atomic_write, check_output
 from kgcausal.io.dialect import Dialect
 from kgcausal.io.tables import read_table
 
@@ -44,9 +43,7 @@ def read_lists(path: Path, encoding: str | None = None) -> pd.DataFrame:
 
 
 def check_lists_path(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
-        raise KgcausalError(f"cannot write {path}: lists go to a .csv, .tsv or .parquet file")
-    check_destination(path)
+    check_output(path, (".csv", ".tsv", ".parquet"), "lists go to a .csv, .tsv or .parquet file")
 
 
 def write_lists(lists: pd.DataFrame, path: Path) -> None:

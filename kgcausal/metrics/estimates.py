@@ -23,6 +23,11 @@ def mean_of(terms: Floats) -> Estimate:
     return Estimate(mean, mean - _Z * error, mean + _Z * error)
 
 
+def effective_rows(weights: Floats) -> float:
+    """How many unweighted rows would give as precise a mean (Kish)."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
 def ratio_of(parts: Floats, wholes: Floats) -> Estimate:
     """sum(parts) / sum(wholes), by the delta method."""
     ratio = parts.sum() / wholes.sum()

@@ -32,6 +32,11 @@ class Parameters(nn.Module):
         return {name: values.detach().cpu() for name, values in self.weights().items()}
 
 
+def absorbed(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The weights that bear a prefix, under their own names."""
+    return {name.removeprefix(prefix): v for name, v in weights.items() if name.startswith(prefix)}
+
+
 def _tensor(values: object) -> Tensor:
     tensor = values.detach() if isinstance(values, Tensor) else torch.tensor(np.asarray(values))
     return tensor.float() if tensor.is_floating_point() else tensor

@@ -7,8 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from kgcausal.debias.comparison import MEASURES
-from kgcausal.errors import KgcausalError
-from kgcausal.io.atomic import check_destination
+from kgcausal.io.atomic import check_output
 from kgcausal.report.pages import write_text
 from kgcausal.report.pictures import PICTURES, save_figure
 from kgcausal.terminal import printable, table
@@ -52,9 +51,7 @@ def comparison_json(results: pd.DataFrame) -> str:
 
 
 def check_comparison_path(path: Path) -> None:
-    if path.suffix.lower() not in (".json", *PICTURES):
-        raise KgcausalError(f"cannot write {path}: a comparison goes to .json, .png, .svg or .pdf")
-    check_destination(path)
+    check_output(path, (".json", *PICTURES), "a comparison goes to .json, .png, .svg or .pdf")
 
 
 def save_comparison(results: pd.DataFrame, path: str | Path) -> None:

@@ -7,11 +7,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kgcausal.errors import KgcausalError
 from kgcausal.explain import Explanation
 from kgcausal.explain.wording import proof
 from kgcausal.fairness.findings import cause_label
-from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.io.atomic import atomic_write, check_output
 from kgcausal.report import drawing, pictures
 from kgcausal.report.audit_text import fix_verdict, furthest_first, shown
 from kgcausal.terminal import printable
@@ -48,11 +47,8 @@ def svg_of(why: Explanation) -> str:
 
 
 def check_report_path(path: Path, template: str) -> None:
-    if path.suffix.lower() not in (suffixes := _SUFFIXES[template]):
-        raise KgcausalError(
-            f"cannot write {path}: use {', '.join(suffixes[:-1])} or {suffixes[-1]}"
-        )
-    check_destination(path)
+    suffixes = _SUFFIXES[template]
+    check_output(path, suffixes, f"use {', '.join(suffixes[:-1])} or {suffixes[-1]}")
 
 
 def write_text(text: str, path: Path) -> None:

@@ -48,7 +48,7 @@ class State:
     def __init__(self, model: LightGCN) -> None:
         self.graph, self.settings = model.graph, model.settings
         self.forward = forward = model.forward
-        self.scale, self.bias, self.links = forward.scale, _host(forward.bias), forward.links
+        self.scale, self.links = forward.scale, forward.links
         self.users, self.items = _host(forward.users.final), _host(forward.items.final)
         self.item_keys = _host(forward.item_keys)
         self.queries = forward.queries.on_host()

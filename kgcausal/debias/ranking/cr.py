@@ -21,7 +21,7 @@ from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.halves import Halves
 from kgcausal.models.mmgcn import MMGCN, MMGCNNetwork, MMGCNSettings
 from kgcausal.models.network import Encoded, Weights
-from kgcausal.models.parameters import Parameters
+from kgcausal.models.parameters import Parameters, absorbed
 from kgcausal.options import Names
 
 _BAIT = "exposure:"
@@ -41,10 +41,6 @@ def _of_exposure(settings: CRSettings) -> MMGCNSettings:
     )
 
 
-def _bait(weights: Weights) -> Weights:
-    return {name.removeprefix(_BAIT): v for name, v in weights.items() if name.startswith(_BAIT)}
-
-
 class _Network(MMGCNNetwork):
     settings: CRSettings
 
@@ -56,12 +52,13 @@ class _Network(MMGCNNetwork):
 
     def __init__(self, graph: KnowledgeGraph, settings: CRSettings, weights: Weights) -> None:
         super().__init__(graph, settings, weights)
-        self._exposure = MMGCNNetwork(graph, _of_exposure(settings), _bait(weights))
+        self._exposure = MMGCNNetwork(graph, _of_exposure(settings), absorbed(_BAIT, weights))
 
     def _both(
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None
     ) -> tuple[Encoded, Encoded]:
-        return super().__call__(weights, edges, rng), self._exposure(_bait(weights), edges, rng)
+        bait = absorbed(_BAIT, weights)
+        return super().__call__(weights, edges, rng), self._exposure(bait, edges, rng)
 
     def __call__(
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None

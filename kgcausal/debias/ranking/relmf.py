@@ -41,7 +41,7 @@ class _Network(BackboneNetwork):
         return {"intercept": (np.log(density) - 2) / _PACE}, {"inverses": inverses}
 
     def bias(self, weights: Weights) -> Tensor:
-        return weights["popularity"] * weights["log_counts"] + _PACE * weights["intercept"]
+        return super().bias(weights) + _PACE * weights["intercept"]
 
     def loss(self, weights: Weights, halves: Halves) -> Tensor:
         step, matches = self.step(weights, halves)

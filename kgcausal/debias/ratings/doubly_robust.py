@@ -16,7 +16,7 @@ from torch import Tensor
 from kgcausal.debias.diagrams import SELECTION
 from kgcausal.debias.ratings.ips import PropensitySettings, WeightedProblem
 from kgcausal.models.network import Weights
-from kgcausal.models.parameters import Draws
+from kgcausal.models.parameters import Draws, absorbed
 from kgcausal.models.ratings.factors import standardised
 from kgcausal.models.ratings.mf import MF
 from kgcausal.models.ratings.rows import Rows
@@ -36,13 +36,7 @@ class _Problem(WeightedProblem):
         return {_IMPUTER + name: values for name, values in (learned | vectors).items()}
 
     def loss(self, weights: Weights, rows: Rows) -> Tensor:
-        imputer = self.sides(
-            {
-                name.removeprefix(_IMPUTER): v
-                for name, v in weights.items()
-                if name.startswith(_IMPUTER)
-            }
-        )
+        imputer = self.sides(absorbed(_IMPUTER, weights))
         anyone, anything = (self.rng.integers(size, size=len(rows)) for size in self.shape)
         anywhere = replace(rows, users=anyone, items=anything)
         predicted, imputed = standardised(weights, rows), standardised(imputer, rows)
