@@ -1,13 +1,15 @@
 """Whether audits flag real gaps and only those, and whether the causes they name are real."""
 
+from collections import Counter
+
 import numpy as np
+import pandas as pd
 from common import REFERENCE, fitted, show, timed
 
 import kgcausal as kc
 from kgcausal.datasets import PLANTED
 from kgcausal.fairness.item_groups import ItemGroups
 from kgcausal.metrics.exposure import disparity
-from kgcausal.metrics.gaps import gap_between
 from kgcausal.models.holdout import Holdout
 
 GROUPINGS = 400
@@ -20,20 +22,48 @@ def gender_gap():
 
 
 def false_alarms():
-    model, rng = fitted(REFERENCE[1]), np.random.default_rng(0)
-    test = Holdout.test(model.graph)
-    ndcg = test.quality(test.users, model.lists(test.users, 10).items, 10)["ndcg"]
+    """Groups are drawn at random, so every alarm is false."""
+    model, rng = fitted(REFERENCE[0]), np.random.default_rng(0)
+    tables, lists = model.graph.tables(), model.recommend()
+    users, items = model.graph.users.index, model.graph.items.index
     splits = {
-        "two equal groups": np.full(2, 1 / 2),
-        "eight equal groups": np.full(8, 1 / 8),
-        "eight groups, from 50% to 0.4%": 2.0 ** -np.arange(8) / (2.0 ** -np.arange(8)).sum(),
+        "two equal groups": [1, 1],
+        "eight equal groups": [1] * 8,
+        "eight groups, from 50% to 0.4%": 2.0 ** -np.arange(8),
+        "two groups, of 95% and 5%": [95, 5],
+        "two equal groups, and two users without a label": [470, 470, 2],
     }
-    rows = []
-    for name, shares in splits.items():
-        groupings = (rng.choice(len(shares), len(ndcg), p=shares) for _ in range(GROUPINGS))
-        alarms = sum(gap_between(ndcg, groups, rng).significant for groups in groupings)
-        rows.append({"users at random in": name, "alarms": f"{alarms / GROUPINGS:.1%}"})
-    show(f"False alarms in {GROUPINGS} groupings of {REFERENCE[1]}", rows)
+    targets = {"catalogue": "catalogue", "merit": "merit", "given shares": None}
+    flagged, gated = Counter(), Counter()
+    for _ in range(GROUPINGS):
+        labels = {
+            name: rng.choice(len(sizes), len(users), p=np.divide(sizes, np.sum(sizes)))
+            for name, sizes in splits.items()
+        }
+        coins = pd.DataFrame({"item": items, "relation": "coin"})
+        coins["value"] = rng.choice(["heads", "tails"], len(items))
+        drawn = {"users": pd.DataFrame({"user": users, **labels}), "attributes": coins}
+        graph = kc.KnowledgeGraph.from_tables(**tables | drawn)
+        for name in splits:
+            report = kc.audit(lists, [name], (), graph=graph)
+            flagged[f"users in {name}"] += report.figures["findings"][0]["flagged"]
+            gated[f"users in {name}"] += bool(report.breaches(max_gap=0.03))
+        for name, target in targets.items():
+            wanted = {"coin": target or {"heads": 0.5, "tails": 0.5}}
+            report = kc.audit(lists, (), "coin", graph=graph, targets=wanted)
+            flagged[f"items by a coin, against {name}"] += report.figures["findings"][0]["flagged"]
+        report = kc.audit(lists, list(splits), "coin", graph=graph)
+        flagged["all of them in one audit"] += report.figures["findings"][0]["flagged"]
+        gated["all of them in one audit"] += bool(report.breaches(max_gap=0.03))
+    rows = [
+        {
+            "groups": name,
+            "flagged": f"{count / GROUPINGS:.1%}",
+            "break `--max-gap 0.03`": f"{gated[name] / GROUPINGS:.1%}" if name in gated else "-",
+        }
+        for name, count in flagged.items()
+    ]
+    show(f"False alarms in {GROUPINGS} groupings of {REFERENCE[0]}", rows)
 
 
 def planted_causes():

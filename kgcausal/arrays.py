@@ -43,6 +43,42 @@ def kept_entries(matrix: csr_array, keep: Bools) -> csr_array:
     return csr_array((matrix.data.take(kept), matrix.indices.take(kept), starts), matrix.shape)
 
 
+def cells_of(matrix: csr_array, rows: Ints, columns: Ints) -> np.ndarray:
+    """matrix[rows, columns], which for no cells at all would be a sparse array."""
+    return matrix[rows, columns] if len(rows) else np.zeros(0, matrix.dtype)
+
+
+def without(matrix: csr_array, other: csr_array) -> csr_array:
+    """The entries that `other`, a matrix of ones, lacks."""
+    return matrix - matrix * other if other.nnz else matrix
+
+
+def starts_of(owners: Ints, count: int) -> Ints:
+    """Where each owner's run would start, and the last one end, if they were sorted."""
+    return np.concatenate([[0], np.bincount(owners, minlength=count).cumsum()], dtype=np.int32)
+
+
+def lexical_order(*keys: Ints) -> Ints:
+    """A stable order by the first key, then the next. Keys are from 0 to under 2^31.
+
+    Sorting values with their places packed in is several times quicker than `lexsort`.
+    """
+    order = places = np.arange(len(keys[0]), dtype=np.int32)
+    for key in reversed(keys):
+        packed = (key if order is places else key[order]).astype(np.int64)
+        packed <<= 32
+        packed |= places
+        packed.sort()
+        order = order[packed.astype(np.int32)]
+    return order
+
+
+def last_of_each(rows: Ints, columns: Ints) -> Ints:
+    """The place of each distinct pair's last occurrence, by row and then by column."""
+    order = lexical_order(rows, columns)
+    return order[(np.diff(rows[order], append=-1) | np.diff(columns[order], append=-1)) != 0]
+
+
 def one_row(columns: Ints, width: int) -> csr_array:
     return csr_array((np.ones(len(columns)), columns, [0, len(columns)]), shape=(1, width))
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import torch
 
 from kgcausal.arrays import Ints
-from kgcausal.errors import KgcausalError, needing_extra
+from kgcausal.errors import KgcausalError, WorkerError, needing_extra
 from kgcausal.shards import CLUSTER, in_order
 
 _KEPT = 3  # functions, each with its model; an audit goes back and forth between a few
@@ -65,6 +65,8 @@ class _Ray:
             yield from in_order(futures, workers)
         except self._ray.exceptions.RayTaskError as error:
             raise error.cause from error
+        except self._ray.exceptions.RayError as error:
+            raise WorkerError(f"the Ray cluster could not finish: {error}") from error
 
 
 @lru_cache(_KEPT)

@@ -13,6 +13,10 @@ class DataError(KgcausalError):
     """A table or file cannot be used as it is."""
 
 
+class NoRowsError(DataError):
+    """A table has its header and nothing else."""
+
+
 class UnknownIdError(KgcausalError, LookupError):
     """A user, item or attribute is not in the graph."""
 
@@ -25,8 +29,16 @@ class ModelFileError(KgcausalError):
     """A saved model is missing, damaged or too new."""
 
 
+class ScoreError(KgcausalError):
+    """A model gave scores that cannot be ranked."""
+
+
 class TrainingError(KgcausalError):
     """Training could not produce a usable model."""
+
+
+class WorkerError(RuntimeError):
+    """A worker process died. The input is not to blame."""
 
 
 def check_count(name: str, value: object, minimum: int = 1) -> None:

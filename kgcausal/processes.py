@@ -6,11 +6,14 @@ import multiprocessing
 import os
 import pickle
 import signal
+import stat
 import sys
 import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -55,10 +58,25 @@ class Pool:
 def _start(work: Callable[..., Any] | bytes) -> None:
     global _work
     _work = pickle.loads(work) if isinstance(work, bytes) else work
+    if not isinstance(work, bytes):
+        _let_go_of_sockets()
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
+
+
+def _let_go_of_sockets() -> None:
+    """A connection that the parent closes would stay open, unanswered, while a fork holds it.
+
+    The numbers stay taken, since objects of the parent's may yet close them.
+    """
+    signal.set_wakeup_fd(-1)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (int(path.name) for path in Path("/proc/self/fd").iterdir()):
+        with suppress(OSError):  # the listing's own descriptor is closed by now
+            if descriptor > 2 and stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                os.dup2(nothing, descriptor)
 
 
 def _leave_with_parent() -> None:

@@ -6,11 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
 from kgcausal.arrays import Ints, slices
+from kgcausal.errors import WorkerError
 from kgcausal.processes import Pool, can_fork, cores
 from kgcausal.progress import progress_bar
 
@@ -75,4 +77,10 @@ def _local(
         yield from (work(shard, *more) for shard in shards[1:])
         return
     with closing(Pool(work, jobs)) as pool:
-        yield from in_order((pool.submit(shard, *more) for shard in shards[1:]), jobs)
+        try:
+            yield from in_order((pool.submit(shard, *more) for shard in shards[1:]), jobs)
+        except BrokenProcessPool as error:
+            raise WorkerError(
+                "a worker process was killed, perhaps for want of memory: run it again, with "
+                "fewer jobs (--jobs) if need be"
+            ) from error

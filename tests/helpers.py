@@ -7,6 +7,7 @@ import sys
 from contextlib import contextmanager
 from functools import cache
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -145,9 +146,11 @@ def rows(graph, name):
     return sorted(map(tuple, table.astype(object).fillna("").to_numpy().tolist()))
 
 
-def assert_same_graph(one, other, skip=()):
+def assert_same_graph(one, other, skip=(), ordered=True):
     for name in {*one.tables(), *other.tables()} - {"features", *skip}:
         ours, theirs = (g.tables()[name].sort_index(axis=1).astype(str) for g in (one, other))
+        if not ordered:
+            ours, theirs = (table.sort_values(list(table)) for table in (ours, theirs))
         assert ours.fillna("").to_dict("list") == theirs.fillna("").to_dict("list"), name
     np.testing.assert_equal(dict(one.features), dict(other.features))
 
@@ -164,6 +167,11 @@ def serving(model_file, *options):
             assert process.returncode == 0
         finally:
             process.kill()
+
+
+def children_of(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
 
 
 def hostile_model():

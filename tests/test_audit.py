@@ -13,9 +13,13 @@ from kgcausal.errors import DataError
 from kgcausal.graph import Layer
 from kgcausal.graph.changes import resolve
 from kgcausal.metrics.exposure import gini, ndkl
-from kgcausal.metrics.gaps import adjusted_for, gap_between, variance_inflation
+from kgcausal.metrics.gaps import GapTest, adjusted_for, variance_inflation
 from kgcausal.models.lightgcn.forward import Forward
 from kgcausal.whatif.population import Population
+
+
+def gap_between(values, groups, rng, inflation=1.0):
+    return GapTest(values[None], groups, rng, inflation).gaps()[0]
 
 
 def skewed(rng, count):
@@ -103,7 +107,7 @@ def tiny():
 
 def test_every_figure_for_lists_worked_out_by_hand(tiny):
     graph, lists = tiny
-    report = kc.audit(lists, ["sex"], ["g", "popularity"], k=2, graph=graph).to_dict()
+    report = kc.audit(lists, ["sex"], ["g", "popularity"], k=2, graph=graph, min_group=1).to_dict()
     json.dumps(report, allow_nan=False)
     second = 1 / np.log2(3)
     groups = report["users"]["sex"]["groups"]
@@ -113,7 +117,7 @@ def test_every_figure_for_lists_worked_out_by_hand(tiny):
         "X": (1, 0, None),
         "(missing)": (1, 1, 0),
     }
-    assert groups["X"]["reason"] and all(group["small"] for group in groups.values())
+    assert groups["X"]["reason"] and [label for label, g in groups.items() if g["small"]] == ["X"]
     assert report["users"]["sex"]["gap"]["ndcg"] == groups["F"]["ndcg"]
     assert report["ndcg"] == pytest.approx((1 + second) / 5)
     assert report["counts"] == {
@@ -219,12 +223,16 @@ def test_a_models_lists_give_the_models_figures_in_any_order_and_from_rank_0(mod
     assert theirs["users"]["viewer"]["probes"]["linear"] is None
 
 
-def test_limits(tiny):
+def test_limits(tiny, planted):
     graph, lists = tiny
     report = kc.audit(lists, "sex", "g", 2, graph=graph)
-    assert report.breaches(max_gap=0.9, max_disparity=0.4, max_gini=0.9, min_coverage=0.6) == []
-    assert len(report.breaches(max_gap=0.5, max_disparity=0.3, max_gini=0.1, min_coverage=0.7)) == 4
-    assert "undefined" in kc.audit(lists, graph=graph).breaches(max_gap=1)[0]
+    assert report.breaches(max_disparity=0.4, max_gini=0.9, min_coverage=0.6) == []
+    assert len(report.breaches(max_disparity=0.3, max_gini=0.1, min_coverage=0.7)) == 3
+    for unjudged in (report, kc.audit(lists, graph=graph)):
+        assert "undefined" in unjudged.breaches(max_gap=1)[0]
+    report = kc.audit(planted["quality"], "gender", causes=False)
+    gap = report.figures["users"]["gender"]["gap"]["ndcg"]
+    assert report.breaches(max_gap=gap - 0.001) and not report.breaches(max_gap=gap + 0.001)
 
 
 def test_switching_an_attribute_equals_what_if_for_each_user():

@@ -102,7 +102,7 @@ def test_a_cause_that_the_test_rows_do_not_confirm_is_not_found(planted):
         .astype("str")
         .astype("category")
     )
-    causes = side_of(model.with_graph(replace(graph, test=test)), "users", "gender")["causes"]
+    causes = side_of(model.with_graph(replace(graph, test_log=test)), "users", "gender")["causes"]
     assert (causes["status"], causes["edits"][0]["value"]) == ("not_found", PLANTED[1])
     assert "not on the test rows" in causes["reason"]
 

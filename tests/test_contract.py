@@ -239,7 +239,7 @@ def test_a_saved_model_gives_the_same_answers(fitted, tmp_path):
 
 def test_a_seed_repeats_exactly_and_test_rows_never_matter(make, fitted, world):
     state = torch.get_rng_state()
-    again = make().fit(replace(world.graph, test=world.graph.test.iloc[::7]))
+    again = make().fit(replace(world.graph, test_log=world.graph.test.iloc[::7]))
     assert all(torch.equal(again.weights[name], values) for name, values in fitted.weights.items())
     assert torch.equal(state, torch.get_rng_state())
 

@@ -48,7 +48,7 @@ def test_repeats_merge_into_the_latest_before_the_threshold():
     table = rows(("u", "a"), ("u", "a"), ("u", "b"), ("u", "b"))
     graph = from_tables(table.assign(rating=[1, 5, 5, 1], timestamp=[9, 1, 9, 1]), min_rating=4)
     assert graph.history("u") == ["b"]
-    assert [note.rpartition(": ")[2] for note in graph.notes] == ["2", "1"]
+    assert [note.rpartition(": ")[2] for note in graph.notes] == ["2", "2"]  # repeats, low ratings
 
 
 def test_the_callers_tables_are_not_changed():

@@ -191,10 +191,10 @@ def test_input_past_a_limit_is_refused(tmp_path, name, make, message):
         loaded(tmp_path, name, make())
 
 
-def test_what_is_not_read_or_may_not_be_a_positive_is_noted(tmp_path):
+def test_what_is_not_read_or_is_no_positive_is_noted(tmp_path):
     (tmp_path / "items.csv").write_text("item,title,genre\na,A,War\n")
     loaded(tmp_path, "train.csv", "user,item,rating\nu,a,1\nu,b,0\n")
     assert kc.load(tmp_path).notes == (
         "items.csv: columns that no graph.toml maps: genre",
-        "train.csv: rows with a rating of 0 or less, kept as positives (see min_rating): 1",
+        "train.csv: rows with a rating of 0 or less, which are no positives: 1",
     )

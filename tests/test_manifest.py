@@ -65,7 +65,7 @@ def test_columns_a_split_and_a_threshold(tmp_path):
     )
     graph = kc.load(tmp_path)
     assert (graph.history("u"), graph.test["user"].tolist()) == (["007"], ["v"])
-    assert "r.txt: rows dropped, rated under 4: 1" in graph.notes
+    assert "r.txt: rows rated under 4, which are no positives: 1" in graph.notes
     assert len(kc.load(tmp_path / "graph.toml", min_rating=1).train) == 2
 
 

@@ -12,7 +12,7 @@ from kgcausal.explain.explanation import Explanation
 K = 3
 
 
-def edit_sets(graph, user, item, kind, size, why_not=False):
+def edit_sets(graph, user, item, kind, size, why_not=False, listed=()):
     """The contract's edit spaces, written out naively."""
     own, history = graph.attributes_of(item), graph.history(user)
     familiar = sorted({pair for other in history for pair in graph.attributes_of(other)})
@@ -21,8 +21,9 @@ def edit_sets(graph, user, item, kind, size, why_not=False):
         pairs = [pair for pair in familiar if (pair in own) != why_not]
         edits = [{"op": op, "item": item, "relation": r, "value": v} for r, v in pairs]
         yield from combinations(edits, size)
-    elif kind == "history" and (why_not or size < len(history)):
-        items = [i for i in graph.items if i not in [*history, item]] if why_not else history
+    elif kind == "history":
+        others = [i for i in graph.items if i not in [*history, item, *listed]]
+        items = others if why_not else history
         yield from combinations([{"op": op, "user": user, "item": i} for i in items], size)
     elif kind == "swap":
         swaps = set()
@@ -48,7 +49,8 @@ def key(edits):
 
 def flipping(model, why: Explanation, kind, size):
     why_not = why.question == "why_not"
-    for edits in edit_sets(model.graph, why.user, why.item, kind, size, why_not):
+    listed = top(model, why.user, why.k)
+    for edits in edit_sets(model.graph, why.user, why.item, kind, size, why_not, listed):
         if (why.item in top(model, why.user, why.k, edits)) == why_not:
             yield edits
 
@@ -64,7 +66,7 @@ def check(model, why, kind, max_edits):
         assert why.status == "none_exists"
         return
     assert (why.status, why.minimality, len(why.edits)) == ("found", "minimum", size)
-    allowed = edit_sets(model.graph, why.user, why.item, kind, size, why.question == "why_not")
+    allowed = flipping(model, why, kind, size)
     assert key(why.to_dict()["edits"]) in map(key, allowed)
     assert_holds(model, why)
 

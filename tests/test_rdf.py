@@ -239,7 +239,7 @@ def test_rdflib_reads_what_is_written(awkward, tmp_path):
     awkward.save_rdf(tmp_path / "a.ttl")
     theirs = rdflib.Graph().parse(tmp_path / "a.ttl")
     assert len(theirs) == len(awkward.to_rdflib())
-    assert_same_graph(kc.from_rdflib(theirs), awkward)
+    assert_same_graph(kc.from_rdflib(theirs), awkward, ordered=False)  # plain triples are a set
 
 
 def test_explanations_join_the_graph_in_sparql(run, model, model_file, tmp_path):

@@ -1,5 +1,7 @@
 import io
 import multiprocessing
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import Opaque, hostile_model, serving, top
+from helpers import Opaque, children_of, hostile_model, serving, top
 from starlette.testclient import TestClient
 
 import kgcausal as kc
@@ -180,6 +182,23 @@ def test_it_outlives_its_workers(model, monkeypatch, fork):
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
         assert items_of(get(client, "recommend", user=7)) == rows_of(model.recommend(7))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")
+def test_a_new_worker_does_not_hold_open_the_connections_of_its_time(model_file):
+    others = set(children_of(os.getpid()))
+    with serving(model_file, "--workers", "1") as address:
+        (server,) = set(children_of(os.getpid())) - others
+        port = int(address.rstrip("/").rpartition(":")[2])
+        request = "GET /api/model HTTP/1.1\r\nHost: localhost\r\nConnection: {}\r\n\r\n"
+        with socket.create_connection(("127.0.0.1", port), timeout=20) as connection:
+            connection.sendall(request.format("keep-alive").encode())
+            answers = connection.recv(1)
+            for worker in children_of(server):
+                os.kill(worker, signal.SIGKILL)
+            connection.sendall(request.format("close").encode())
+            answers += b"".join(iter(lambda: connection.recv(4096), b""))
+    assert answers.count(b"200 OK") == 2
 
 
 def test_titles_stay_text_in_a_csv():

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import kgcausal as kc
+from kgcausal.graph.placebo import attribute_signal
+from kgcausal.report.graph_text import signal_text
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +71,34 @@ def test_leaks_between_splits_are_counted(run, tmp_path):
         "test_in_valid": 1,
         "test_before_end_of_train": 1,
     }
+
+
+def test_a_caution_names_only_the_files_that_the_explanation_used(folder):
+    model = kc.LightGCN(device="cpu", steps=40).fit(kc.load(folder))
+    answers = kc.Explainer(model).explain_all(map(str, range(1, 40)), kind="attribute")
+    marks = set()
+    for why in filter(lambda why: why.found, answers):
+        is_sound = all(edit.relation == "genre" for edit in why.edits)
+        assert why.attribute_signal is is_sound and ("bad.csv" in why.text) != is_sound
+        marks.add(is_sound)
+    assert marks == {True, False}
+
+
+@pytest.mark.parametrize("opaque", [False, True])
+@pytest.mark.parametrize("by", [0, 1, -2])
+def test_a_table_that_is_off_by_a_row_is_flagged_where_neighbours_are_alike(world, by, opaque):
+    """Ids, or else the table's rows, run through the genres, so a shift keeps those right."""
+    tables = {name: world.tables[name] for name in ("interactions", "attributes")}
+    held = tables["attributes"]
+    order = held[held["relation"] == "genre"].sort_values("value")["item"].unique()
+    names = np.random.default_rng(0).permutation(len(order)) if opaque else np.arange(len(order))
+    places = {item: place for place, item in enumerate(order)}
+    held = held.assign(item=held["item"].map(places)).sort_values("item")
+    graph = kc.KnowledgeGraph.from_tables(
+        tables["interactions"].assign(item=lambda t: names[t["item"].map(places)]),
+        attributes=held.assign(item=names[(held["item"] + by) % len(order)]),
+    )
+    signal = attribute_signal(graph)
+    assert signal["z"] > 5 and signal["informative"] == (by == 0)
+    assert signal.get("shift", 0) == -by
+    assert (f"a shift of {-by:+} fits better" in signal_text(signal)) == (by != 0)

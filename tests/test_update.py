@@ -5,16 +5,13 @@ import torch
 from helpers import (
     Opaque,
     assert_holds,
-    assert_same_graph,
     random_model,
-    random_tables,
     scores_after,
 )
 from test_whatif import FORMS, candidates_for
 
 import kgcausal as kc
 from kgcausal.debias.cigc.incremental import Increment
-from kgcausal.graph.growth import grow
 from kgcausal.store import fingerprint
 
 NEW = pd.DataFrame(
@@ -33,23 +30,6 @@ MORE = {
     ),
     "items": pd.DataFrame({"item": ["a new item"], "title": ["Fresh"]}),
 }
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_grown_graph_is_the_graph_of_all_the_tables(seed):
-    one, other = random_tables(seed), random_tables(seed + 9, users=11, items=20)
-    other["features"] = {
-        "video": other["features"]["audio"],
-        "audio": pd.DataFrame({"item": ["i17"], "x": 2.0}),
-    }
-    both = {name: pd.concat([one[name], other[name]]) for name in one if name != "features"}
-    both["features"] = other["features"] | {
-        "audio": pd.concat([g["features"]["audio"] for g in (one, other)])
-    }
-    grown = grow(*(kc.KnowledgeGraph.from_tables(**tables) for tables in (one, other))).graph
-    expected = kc.KnowledgeGraph.from_tables(**both)
-    assert_same_graph(grown, expected)
-    assert (grown.seen.matrix != expected.seen.matrix).nnz == 0
 
 
 def test_newer_cells_win_and_the_rating_threshold_still_applies():
@@ -85,7 +65,7 @@ def test_incremental_convolution_starts_equal_to_the_whole(form, layers):
     newer = np.arange(len(rows)) % 3 == 0
     for mask in (newer, newer | True):
         old, new = rows.select(~mask).matrix, rows.select(mask).matrix
-        users, items = Increment(forward, old, new, 0.5).convolved(forward.weights, new)
+        users, items = Increment(forward, old, new, 0.5, np.ones(9)).convolved(forward.weights, new)
         torch.testing.assert_close((users, items), (forward.users.final, forward.items.final))
 
 

@@ -19,7 +19,6 @@ from kgcausal.cli.shared import (
     Seed,
     Style,
     assignments,
-    check_not_input,
     load_data,
     placed,
     say,
@@ -27,6 +26,7 @@ from kgcausal.cli.shared import (
 from kgcausal.errors import KgcausalError
 
 Limit = Annotated[float | None, typer.Option(help="Exit with status 1 if this limit is broken.")]
+MinGroup = Annotated[int, typer.Option(min=1, help="Smaller groups of users are not judged.")]
 _TARGET_HELP = "catalogue, merit, or shares such as head=0.7,tail=0.3."
 
 
@@ -68,6 +68,7 @@ def audit(
     out: Annotated[
         Path | None, typer.Option(help="A .json or .html file, or a .png, .svg or .pdf picture.")
     ] = None,
+    min_group: MinGroup = 30,
     causes: Annotated[bool, typer.Option(help="Seek the attributes behind each gap.")] = True,
     fraction: Annotated[float, typer.Option(help="How much of a gap causes must cut.")] = 0.25,
     max_causes: int = 10,
@@ -95,7 +96,6 @@ def audit(
         raise KgcausalError(f"give one --target for each item group: {', '.join(item_groups)}")
     if out is not None:
         check_report_path(out, "audit")
-        check_not_input(out, model, lists)
     options: dict[str, Any] = {"fraction": fraction, "max_causes": max_causes, "search": search}
     options |= {
         "seed": seed,
@@ -109,7 +109,9 @@ def audit(
         options["graph"] = load_data(data, min_rating, encoding, day_first, decimal)
     else:
         raise KgcausalError("give either MODEL, or both --lists and --data")
-    report = kc.audit(subject, user_groups, item_groups, k, causes=causes, **options)
+    report = kc.audit(
+        subject, user_groups, item_groups, k, min_group=min_group, causes=causes, **options
+    )
     if out is None:
         print(report if style.for_people else json.dumps(report.figures, indent=1))
     else:
@@ -140,6 +142,7 @@ def fix(
     ] = None,
     strength: Annotated[float | None, typer.Option(help="From 0 to 1. [default: chosen]")] = None,
     target: Annotated[str, typer.Option(help=_TARGET_HELP)] = "catalogue",
+    min_group: MinGroup = 30,
     report: Annotated[Path | None, typer.Option(help="The curve, as .html or .json.")] = None,
     k: K = 10,
     seed: Seed = 0,
@@ -153,9 +156,10 @@ def fix(
     from kgcausal.store import check_model_path
 
     (check_lists_path if method == "fairco" else check_model_path)(out)
-    check_not_input(out, model)
     if report is not None:
         check_report_path(report, "fix")
+        if report.resolve() == out.resolve():
+            raise KgcausalError(f"--out and --report both name {out}")
     loaded = kc.load_model(model, device)
     fixed = kc.fix(
         loaded,
@@ -166,6 +170,7 @@ def fix(
         target=_target(target),
         k=k,
         seed=seed,
+        min_group=min_group,
     )
     if fixed.model is None:
         write_lists(fixed.lists, out)
@@ -174,8 +179,4 @@ def fix(
     if report is not None:
         fixed.save_report(report)
     print(fixed if style.for_people else json.dumps(fixed.to_dict(), indent=1))
-    say(
-        f"Wrote {out}"
-        if fixed.strength
-        else f"Wrote {out}, unchanged: no strength was fairer within --max-loss"
-    )
+    say(f"Wrote {out}" if fixed.strength else f"Wrote {out}, unchanged: {fixed.reason}")

@@ -14,7 +14,6 @@ from kgcausal.cli.shared import (
     Device,
     Encoding,
     MinRating,
-    check_not_input,
     load_data,
     say,
 )
@@ -71,15 +70,14 @@ def embed(
     encoding: Encoding = None,
 ) -> None:
     """Turn item texts into features for mmgcn. It needs the extra `text`."""
+    from kgcausal.files import atomic_write, check_output
     from kgcausal.graph.schema import SCHEMAS
-    from kgcausal.io.atomic import atomic_write, check_output
     from kgcausal.io.dialect import Dialect
     from kgcausal.io.tables import read_table
     from kgcausal.io.text_features import ENCODER, embed_text
     from kgcausal.models.settings import choose_device
 
     check_output(out, (".parquet",), "features go to a .parquet file")
-    check_not_input(out, texts)
     table = read_table(texts, SCHEMAS["features"], Dialect.checked({"encoding": encoding}))
     features = embed_text(table, columns, encoder or ENCODER, str(choose_device(device)))
     with atomic_write(out) as stream:

@@ -32,10 +32,8 @@ def demo(
     world = kc.datasets.simulate_films(planted="quality")
     graph = world.graph
     tables = {name: table for name, table in world.tables.items() if name != "interactions"}
-    tables |= {
-        name: getattr(graph, name).table(graph.users, graph.items) for name in ("train", "valid")
-    }
-    for name, table in (tables | {"test": graph.test}).items():
+    tables |= {name: graph.tables()[name] for name in ("train", "valid", "test")}
+    for name, table in tables.items():
         table.to_csv(out / "data" / f"{name}.csv", index=False)
 
     say(f"Training on {graph!r}")

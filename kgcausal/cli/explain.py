@@ -16,7 +16,6 @@ from kgcausal.cli.shared import (
     Style,
     Users,
     assignments,
-    check_not_input,
     placed,
     say,
 )
@@ -66,7 +65,6 @@ def explain(
         raise KgcausalError("--why-not needs --user and --item")
     if out is not None:
         check_export(out, len(set(users or ())))
-        check_not_input(out, model)
     options: dict[str, Any] = {
         **{"k": k, "kind": kind, "search": search, "seed": seed, "alternatives": alternatives},
         **{"budget": budget, "proof_budget": proof_budget, "max_edits": max_edits, "hops": hops},
@@ -111,11 +109,10 @@ def sweep(
     import pyarrow.parquet
 
     from kgcausal.explain import Explainer
-    from kgcausal.io.atomic import atomic_write, check_output
+    from kgcausal.files import atomic_write, check_output
     from kgcausal.store import load_model
 
     check_output(out, (".parquet",), "a sweep goes to a .parquet file")
-    check_not_input(out, model)
     explainer = Explainer(load_model(model, placed(command, device, ray)))
     table = pyarrow.table(explainer.table(users, k, max_edits, jobs=jobs))
     with atomic_write(out) as stream:

@@ -15,7 +15,6 @@ from kgcausal.cli.shared import (
     Ray,
     Style,
     Users,
-    check_not_input,
     placed,
     say,
 )
@@ -60,7 +59,6 @@ def recommend(
 
     if out is not None:
         check_lists_path(out)
-        check_not_input(out, model, edits)
     recommender = load_model(model, placed(command, device, ray))
     if edits is not None:
         changes = read_edits(edits)

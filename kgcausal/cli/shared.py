@@ -25,7 +25,9 @@ Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Seed = Annotated[int, typer.Option(min=0)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-MinRating = Annotated[float | None, typer.Option(help="Drop rows that are rated lower.")]
+MinRating = Annotated[
+    float | None, typer.Option(help="Rows that are rated lower are no positives.")
+]
 Encoding = Annotated[str | None, typer.Option(help="The encoding of text files. [default: utf-8]")]
 DayFirst = Annotated[
     bool | None, typer.Option("--day-first/--month-first", help="For dates such as 03/04/2020.")
@@ -78,11 +80,17 @@ def load_data(
     encoding: str | None,
     day_first: bool | None,
     decimal: Any,
+    addition: bool = False,
 ) -> "KnowledgeGraph":
     from kgcausal.io import load
 
     return load(
-        data, min_rating=min_rating, encoding=encoding, day_first=day_first, decimal=decimal
+        data,
+        min_rating=min_rating,
+        encoding=encoding,
+        day_first=day_first,
+        decimal=decimal,
+        addition=addition,
     )
 
 
@@ -96,9 +104,3 @@ def placed(command: typer.Context, device: str, ray: str | None) -> str:
 
     command.with_resource(on_ray(ray))
     return "cpu"
-
-
-def check_not_input(out: Path, *inputs: Path | None) -> None:
-    for path in inputs:
-        if path is not None and path.exists() and out.exists() and out.samefile(path):
-            raise KgcausalError(f"cannot write {out}: it is one of this command's inputs")

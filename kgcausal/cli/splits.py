@@ -17,5 +17,5 @@ class Split(StrEnum):
 def split_graph(graph: "KnowledgeGraph", split: Split, seed: int) -> "KnowledgeGraph":
     valid, test = (0.0 if len(rows) else 0.1 for rows in (graph.valid, graph.test))
     if split in (Split.TIME, Split.USER_TIME):
-        return graph.split_by_time(valid, test, per_user=split is Split.USER_TIME)
+        return graph.split_by_time(valid, test, split is Split.USER_TIME, seed)
     return (graph.split_random if split is Split.RANDOM else graph.split_skewed)(valid, test, seed)

@@ -16,7 +16,6 @@ from kgcausal.cli.shared import (
     Model,
     Seed,
     assignments,
-    check_not_input,
     load_data,
     new_model,
     say,
@@ -81,7 +80,7 @@ def update(
     new_rows: Annotated[
         str,
         typer.Argument(
-            metavar="NEW_INTERACTIONS", help="A table, or a folder with attributes too."
+            metavar="NEW_INTERACTIONS", help="A table, or a folder with attributes too, or alone."
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL2", help="The file to write.")],
@@ -95,8 +94,7 @@ def update(
     from kgcausal.store import check_model_path, load_model
 
     check_model_path(out)
-    check_not_input(out, model, Path(new_rows))
-    new = load_data(new_rows, None, encoding, day_first, decimal)
+    new = load_data(new_rows, None, encoding, day_first, decimal, addition=True)
     old, start = load_model(model, device), time.perf_counter()
     updated = old.update(new, **assignments("--set", settings))
     for note in new.notes:

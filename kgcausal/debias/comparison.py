@@ -12,7 +12,6 @@ from scipy.sparse import csr_array
 
 from kgcausal.arrays import Floats, Ints
 from kgcausal.debias.needs import given_propensities
-from kgcausal.debias.slate_log import clicks_of
 from kgcausal.errors import DataError, KgcausalError, check_count
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups
 from kgcausal.graph import KnowledgeGraph
@@ -62,12 +61,10 @@ def compare(
 
 class _Judge:
     def __init__(self, graph: KnowledgeGraph, k: int) -> None:
-        self._graph, self._k = graph, k
-        clicks = clicks_of(graph, "compare")
-        self._test = Holdout.test(clicks)
+        self._graph, self._k, self._test = graph, k, Holdout.test(graph)
         if not self._test.rows.nnz:
             raise DataError("the data has no test rows to compare on: split it (--split skewed)")
-        rows = known_pairs(clicks.test, graph.users, graph.items)
+        rows = known_pairs(graph.test, graph.users, graph.items)
         rows = rows.select(self._test.rows[rows.sources, rows.targets] > 0)
         logged = "propensity" in rows.data and rows.data["propensity"].notna().all()
         self._worth: csr_array = (
@@ -115,7 +112,7 @@ class _Judge:
         return Estimate(value, value - margin, value + margin)
 
     def _rmse(self, model: Recommender) -> Estimate:
-        rows = self._graph.test.dropna(subset="rating")
+        rows = self._graph.with_negatives().test.dropna(subset="rating")
         found = model.score_pairs(
             self._graph.users.find(rows["user"]), self._graph.items.find(rows["item"])
         )

@@ -16,7 +16,7 @@ from torch import Tensor
 from kgcausal.arrays import Ints, column_sizes
 from kgcausal.debias.attributes import LAYERS, AttributeNetwork, attribute_weights
 from kgcausal.debias.diagrams import Diagram
-from kgcausal.debias.slate_log import clicks_of, rewards, with_propensities
+from kgcausal.debias.slate_log import rewards, with_propensities
 from kgcausal.graph import Edges, KnowledgeGraph, Layer
 from kgcausal.models.lightgcn.inputs import pooled
 from kgcausal.models.network import Encoded, NetworkModel, Weights, unit
@@ -126,7 +126,7 @@ class HINpolicy(NetworkModel):
         return LAYERS if self.settings.paths else frozenset({Layer.INTERACTIONS})
 
     def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
-        return clicks_of(with_propensities(graph, self.name), self.name)
+        return with_propensities(graph, self.name)
 
     def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
         return _worth(graph, self.settings)

@@ -42,6 +42,7 @@ class Propensities:
         check_choice("propensity", method, get_args(Method))
         if not clip >= 1:
             raise KgcausalError(f"clip must be 1 or more, not {clip}")
+        graph = graph.with_negatives()  # a row without a click was shown all the same
         if method == "auto":
             method = "given" if "propensity" in graph.train.data else "logistic"
         self.method, self._graph, self._rated = method, graph, graph.train.matrix

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from kgcausal.explain.case import Case
 from kgcausal.explain.evidence import Chain
 from kgcausal.explain.explanation import Explanation, Status
 from kgcausal.explain.solver import Flip, Solver
+from kgcausal.explain.spaces import Space
 from kgcausal.explain.swaps import SwapSpace
 from kgcausal.graph import InteractionEdit, Layer
-from kgcausal.graph.changes import as_edits
+from kgcausal.graph.changes import NONE, as_edits
 
 _PATHS_PER_EDIT = 3
 
@@ -30,17 +32,26 @@ def _identity(case: Case, *drawn: str) -> dict[str, Any]:
     }
 
 
-def unanswered(case: Case, status: Status, reason: str | None, **effort: Any) -> Explanation:
+def unanswered(
+    case: Case, status: Status, reason: str | None, spaces: Sequence[Space] = (), **effort: Any
+) -> Explanation:
+    """`spaces` are those that were searched."""
     question, title = case.question, case.graph.titles[case.item]
+    scope = wording.scope_of([space.scope() for space in spaces], question.max_edits) or None
     if status == "unsupported":
         text = f"{title} cannot be explained this way: {reason}."
+    elif scope is None:
+        text = f"No edit takes {title} out of the top {question.k}: {reason}."
     else:
-        proven = status == "none_exists"
-        text = wording.not_found(
-            question.kind, case.listed, proven, title, question.k, question.max_edits
-        )
+        text = wording.not_found(scope, case.listed, status == "none_exists", title, question.k)
     return Explanation(
-        **_identity(case), kind=question.kind, status=status, text=text, reason=reason, **effort
+        **_identity(case),
+        kind=question.kind,
+        status=status,
+        text=text,
+        reason=reason,
+        scope=scope,
+        **effort,
     )
 
 
@@ -85,9 +96,13 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
     new_rank, other = space.probe.outcome(flip.changes, flip.lead * case.direction)
     other_title = None if other is None else graph.titles[other]
     text = wording.found(condition, graph.titles[case.item], case.rank, new_rank, other_title)
-    signal = case.inquiry.model.attribute_signal if space.layer is Layer.ITEM_ATTRIBUTES else None
-    if signal and signal["informative"] is False:
-        text += f" {wording.no_signal(signal)}"
+    is_minimum = solver.is_minimum(flip)
+    if is_minimum and space.names_relations and wording.relation_limits(case.question):
+        text += f" That is the fewest {space.scope()}."
+    verdicts = _verdicts(case, changes) if space.layer is Layer.ITEM_ATTRIBUTES else {}
+    if failed := {name: one for name, one in verdicts.items() if one["informative"] is False}:
+        text += f" {wording.no_signal(failed)}"
+    passed = [one["informative"] for one in verdicts.values()]
     edits = as_edits(graph, changes)
     drawn = [path["history_item"] for path in paths]
     drawn += [edit.item for edit in edits if isinstance(edit, InteractionEdit)]
@@ -96,8 +111,9 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
         kind=space.kind,
         status="found",
         text=text,
-        attribute_signal=signal["informative"] if signal else None,
-        minimality="minimum" if solver.is_minimum(flip) else "minimal",
+        attribute_signal=False if failed else (passed and all(passed)) or None,
+        minimality="minimum" if is_minimum else "minimal",
+        scope=space.scope(),
         new_rank=new_rank,
         replacement=None if other is None else graph.items[other],
         edits=tuple(edits),
@@ -106,6 +122,22 @@ def _explanation(solver: Solver, flip: Flip, **rest: Any) -> Explanation:
         cost=float(flip.cost),
         **rest,
     )
+
+
+def _verdicts(case: Case, changes: list[list[int]]) -> dict[str, Any]:
+    """The placebo test's, for the files that these attributes came from."""
+    signal, catalogue = case.inquiry.model.attribute_signal, case.inquiry.catalogue
+    if not signal or not signal["sources"]:
+        return {"": signal} if signal else {}
+    if len(signal["sources"]) == 1:
+        return signal["sources"]
+    files = set()
+    for layer, source, old, new in changes:
+        if layer == Layer.FACTS:  # it counts through the item's attribute that leads to it
+            old = catalogue.reach(case.item, case.inquiry.hops)[Layer.FACTS, source, old][0]
+        files |= catalogue.files_of(old, case.item) if old != NONE else set()
+        files |= catalogue.files_of(new) if new != NONE else set()
+    return {name: verdict for name, verdict in signal["sources"].items() if name in files}
 
 
 def _paths_from(case: Case, history_item: int) -> list[dict[str, Any]]:

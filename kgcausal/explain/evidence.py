@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from kgcausal.arrays import Bools, Floats, Ints, column_sizes, entries_of, row_of
 from kgcausal.graph import Layer
+from kgcausal.graph.placebo import NO_FILE
 from kgcausal.models import Recommender
 
 Chain = tuple[int, ...]  # attributes on the way from an item: its own, then facts
@@ -29,6 +32,17 @@ class Catalogue:
         """How many of these attributes each item has."""
         items = self.holders.indices[entries_of(self.holders, attributes)[1]]
         return np.bincount(items, minlength=len(self.popularity))
+
+    def files_of(self, attribute: int, item: int | None = None) -> set[str]:
+        """The files that give the attribute to this item, or to any."""
+        edges = self.graph.item_attributes
+        items = row_of(self.holders, attribute) if item is None else np.array([item])
+        entries = entries_of(edges.matrix, items)[1]
+        return {self._files[entry] for entry in entries[edges.targets[entries] == attribute]}
+
+    @cached_property
+    def _files(self) -> np.ndarray:
+        return self.graph.item_attributes.data["file"].astype("str").fillna(NO_FILE).to_numpy()
 
     def support(self, attributes: Ints, counts: Ints, lengths: Ints | int) -> Floats:
         """By how many standard deviations a history has more of an attribute than most do.

@@ -219,14 +219,18 @@ class Explainer:
             if question.kind in (space.kind, "auto") and space.layer in case.inquiry.layers
             if case.listed or space in (AttributeSpace, HistorySpace)
         ]
+        if question.kind == "auto" and question.allow is not None:
+            kinds = [space for space in kinds if space.names_relations]
         if not kinds:
-            ignored = {"history": "interactions", "modality": "features", "auto": "edges"}.get(
-                question.kind, "attributes"
-            )
+            ignored = {
+                "history": "interactions",
+                "modality": "features",
+                "auto": "edges" if question.allow is None else "attributes",
+            }.get(question.kind, "attributes")
             return unanswered(case, "unsupported", f"{self.model!r} reads no {ignored}")
         if case.listed and len(case.standing.leaders) <= question.k:
             return unanswered(case, "none_exists", "no other item is left to take its place")
-        evaluations, proof_evaluations, proven, empty = 0, 0, True, True
+        evaluations, proof_evaluations, proven, searched = 0, 0, True, []
         for make_space in kinds:
             space = make_space(case)
             solver, search = Solver(space, evaluations), self._search_for(question)
@@ -241,9 +245,12 @@ class Explainer:
                 search = "exhaustive" if solver.by_enumeration else search
                 return answered(solver, search=search, **effort)
             proven &= solver.none_exists
-            empty &= not space.max_size
+            searched.append(space)
+        empty = not any(space.max_size for space in searched)
         reason = "there is nothing of that kind to edit" if empty else None
-        return unanswered(case, "none_exists" if proven else "not_found", reason, **effort)
+        return unanswered(
+            case, "none_exists" if proven else "not_found", reason, searched, **effort
+        )
 
     def _search_for(self, question: Question) -> str:
         if question.search != "auto":

@@ -28,6 +28,7 @@ class Explanation:
     rank: int
     text: str
     minimality: Literal["minimal", "minimum"] | None = None
+    scope: str | None = None
     new_rank: int | None = None
     replacement: str | None = None
     edits: tuple[Edit, ...] = ()

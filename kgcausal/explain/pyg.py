@@ -84,7 +84,8 @@ class Counterfactual(ExplainerAlgorithm):  # type: ignore[misc]
         )
         # A mask can only show removals, so `auto` leaves swaps out.
         kind = self.options.get("kind", "auto")
-        for one in ("attribute", "history") if kind == "auto" else (kind,):
+        kinds = ("attribute", "history") if self.options.get("allow") is None else ("attribute",)
+        for one in kinds if kind == "auto" else (kind,):
             options: dict[str, Any] = self.options | {"kind": one}
             why = explainer.explain(user, item, **options)
             if why.found:

@@ -10,6 +10,7 @@ import numpy as np
 
 from kgcausal.arrays import Floats, Ints
 from kgcausal.explain.case import Case
+from kgcausal.explain.wording import relation_limits
 from kgcausal.graph import Layer
 from kgcausal.graph.changes import LAYER, NEW, NONE, OLD, make_changes, unpadded
 from kgcausal.whatif.probe import Probe
@@ -21,11 +22,16 @@ class Space(ABC):
 
     kind: ClassVar[str]
     layer: ClassVar[Layer]
+    names_relations: ClassVar[bool] = False  # whether `allow` and `forbid` apply to it
 
     case: Case
     probe: Probe
     max_size: int  # 0 if the space is empty
     least_cost: float  # of one change
+
+    @abstractmethod
+    def scope(self) -> str:
+        """Its edits in words, with every restriction on them. A proof holds for these alone."""
 
     @abstractmethod
     def sets(self, size: int, limit: int) -> Ints | None:
@@ -80,6 +86,7 @@ class AttributeSpace(SubsetSpace):
 
     kind = "attribute"
     layer = Layer.ITEM_ATTRIBUTES
+    names_relations = True
 
     def __init__(self, case: Case) -> None:
         inquiry, own = case.inquiry, case.graph.item_attributes.of(case.item)
@@ -97,6 +104,18 @@ class AttributeSpace(SubsetSpace):
         probe = case.probe(Layer.FACTS if has_facts else self.layer)
         super().__init__(case, changes, probe, len(changes))
 
+    def scope(self) -> str:
+        case, hops = self.case, self.case.inquiry.hops
+        if not case.listed:
+            edits = "additions of attributes from your history"
+        elif hops == 1:
+            edits = "removals of its own attributes that also occur in your history"
+        else:
+            edits = (
+                f"removals of attributes and facts, within {hops} hops of both it and your history"
+            )
+        return edits + relation_limits(case.question)
+
 
 class ModalitySpace(SubsetSpace):
     """Remove some of the item's modalities."""
@@ -107,6 +126,9 @@ class ModalitySpace(SubsetSpace):
     def __init__(self, case: Case) -> None:
         changes = make_changes(self.layer, case.item, old=case.graph.modalities.of(case.item))
         super().__init__(case, changes, case.probe(self.layer), len(changes))
+
+    def scope(self) -> str:
+        return "removals of its features"
 
     def costs(self, batch: Ints) -> Floats:
         return np.full(len(batch), float(batch.shape[1]))
@@ -119,20 +141,28 @@ class ModalitySpace(SubsetSpace):
 
 
 class HistorySpace(SubsetSpace):
-    """Remove some, not all, of the user's interactions; for why-not, add some."""
+    """Remove some of the user's interactions; for why-not, add some."""
 
     kind = "history"
     layer = Layer.INTERACTIONS
 
     def __init__(self, case: Case) -> None:
-        user = case.standing.user
+        user, probe = case.standing.user, case.probe(self.layer)
         if case.listed:
             changes = make_changes(self.layer, user, old=case.taste.history)
         else:
+            # Adding a listed item would make room merely by taking that one out of the running.
             unseen = np.flatnonzero(np.isfinite(case.standing.scores))
-            changes = make_changes(self.layer, user, new=unseen[unseen != case.item])
-        max_size = max(len(changes) - case.listed, 0)
-        super().__init__(case, changes, case.probe(self.layer), max_size)
+            unlisted = np.setdiff1d(unseen, [*case.standing.listed, case.item])
+            changes = make_changes(self.layer, user, new=unlisted)
+        could_empty = case.listed and 0 < len(changes) <= case.question.max_edits
+        self._keeps_one = could_empty and not probe.ranks_under(changes)
+        super().__init__(case, changes, probe, len(changes) - self._keeps_one)
+
+    def scope(self) -> str:
+        if not self.case.listed:
+            return f"additions to your history of items outside the top {self.case.question.k}"
+        return "removals from your history" + " that leave it at least one item" * self._keeps_one
 
     def costs(self, batch: Ints) -> Floats:
         return np.full(len(batch), float(batch.shape[1]))
@@ -140,6 +170,6 @@ class HistorySpace(SubsetSpace):
     def support(self, batch: Ints) -> Floats:
         if self.case.listed:
             return np.zeros(len(batch))
-        # Adding an item that ranks higher lifts this one merely by leaving the list.
+        # An added item that ranks higher lifts this one a place just by leaving.
         scores = self.case.standing.scores
         return -(scores[batch[..., NEW]] > scores[self.case.item]).sum(axis=-1).astype(np.float64)

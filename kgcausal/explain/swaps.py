@@ -10,6 +10,7 @@ import numpy as np
 from kgcausal.arrays import Bools, Floats, Ints, entries_of, ranges, row_of
 from kgcausal.explain.case import Case
 from kgcausal.explain.spaces import Space
+from kgcausal.explain.wording import relation_limits
 from kgcausal.graph import Layer
 from kgcausal.graph.changes import NEW, NONE, OLD, make_changes
 
@@ -23,6 +24,7 @@ class SwapSpace(Space):
 
     kind = "swap"
     layer = Layer.ITEM_ATTRIBUTES
+    names_relations = True
 
     def __init__(self, case: Case) -> None:
         self.case, self.probe = case, case.probe(self.layer)
@@ -34,6 +36,10 @@ class SwapSpace(Space):
         self.least_cost = float(case.inquiry.costs[self.attributes].min(initial=np.inf))
         self._is_new: Bools = np.ones(len(self._relation_of), dtype=bool)
         self._is_new[self._own] = False
+
+    def scope(self) -> str:
+        edits = "swaps of its attributes for those of one item with which it shares an attribute"
+        return edits + relation_limits(self.case.question)
 
     def support(self, batch: Ints) -> Floats:
         taste = self.case.taste

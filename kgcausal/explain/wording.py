@@ -8,20 +8,11 @@ from functools import cache
 from typing import Any
 
 from kgcausal.explain.explanation import Explanation
+from kgcausal.explain.question import Question
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.graph.changes import NONE
 
 NAMED_WITNESSES = 2
-_ALLOWED = {
-    ("attribute", True): "removals of attributes that it shares with your history",
-    ("history", True): "removals from your history",
-    ("modality", True): "removals of its features",
-    ("swap", True): "swaps of its attributes",
-    ("auto", True): "edits of any kind",
-    ("attribute", False): "attributes from your history",
-    ("history", False): "additions to your history",
-    ("auto", False): "additions of any kind",
-}
 
 
 def ordinal(number: int) -> str:
@@ -82,24 +73,45 @@ def found(condition: str, title: str, rank: int, new_rank: int, other: str | Non
     return f"{condition}, {move}, and {other} {'enters' if falls else 'leaves'} the list."
 
 
-def no_signal(signal: Mapping[str, Any]) -> str:
-    files = [name for name, verdict in signal["sources"].items() if verdict["informative"] is False]
-    which = f"attributes in {listing(files)}" if files else "graph's attributes"
-    return f"Caution: the {which} carry no signal, so this may mean nothing."
+def no_signal(verdicts: Mapping[str, Mapping[str, Any]]) -> str:
+    """For the files that failed the placebo test; a name is empty where there are no files."""
+    faults = [
+        f"the attributes in {name} {fault_of(verdict)}"
+        if name
+        else f"the graph's attributes {fault_of(verdict)}"
+        for name, verdict in verdicts.items()
+    ]
+    return f"Caution: {listing(faults)}, so this may mean nothing."
 
 
-def not_found(kind: str, listed: bool, proven: bool, title: str, k: int, max_edits: int) -> str:
-    edits = f"up to {max_edits} {_ALLOWED[kind, listed]}"
-    goal = f"takes {title} out of" if listed else f"brings {title} into"
+def fault_of(verdict: Mapping[str, Any]) -> str:
+    return "seem to be joined to the wrong items" if verdict.get("shift") else "carry no signal"
+
+
+def relation_limits(question: Question) -> str:
+    """What `allow` and `forbid` add to the scope of a kind."""
+    allowed = [name for name in question.allow or () if name not in question.forbid]
+    if question.allow is not None:
+        return f" (in {listing(allowed)} only)" if allowed else " (in no relation)"
+    return f" (in any relation but {listing(question.forbid)})" if question.forbid else ""
+
+
+def not_found(scope: str, listed: bool, proven: bool, title: str, k: int) -> str:
+    goal = f"takes {title} out of the top {k}" if listed else f"brings {title} into the top {k}"
     if proven:
-        return f"No set of {edits} {goal} the top {k}."
-    return f"The budget ran out before a set of {edits} was found that {goal} the top {k}."
+        return f"Nothing {goal} among the sets of {scope}."
+    return f"The budget ran out before anything was found that {goal}, among the sets of {scope}."
+
+
+def scope_of(kinds: Sequence[str], max_edits: int) -> str:
+    """Each kind is searched by itself, so nothing is claimed of a set that mixes them."""
+    return "; or of ".join(f"up to {max_edits} {edits}" for edits in kinds)
 
 
 def proof(why: Explanation) -> str:
     """What the answer proves."""
     return {
-        "minimum": f"Checked on the model. Minimum: no smaller set of {why.kind} edits does this.",
+        "minimum": f"Checked on the model. Minimum: no smaller set of {why.scope} does this.",
         "minimal": "Checked on the model. Minimal: no part of these edits does this alone.",
         "none_exists": "Proven: every such set was scored or ruled out.",
         "not_found": "Nothing is proven: a larger budget may find a set.",

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes
+from kgcausal.arrays import Ints, column_sizes, row_sizes
 from kgcausal.errors import KgcausalError, check_count
 from kgcausal.fairness.causes import (
     CauseOptions,
@@ -20,16 +20,17 @@ from kgcausal.fairness.causes import (
 from kgcausal.fairness.disparities import ExposureDisparity
 from kgcausal.fairness.findings import findings
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups, Target
-from kgcausal.fairness.item_side import exposure_by_group
+from kgcausal.fairness.item_side import chance_of, exposure_by_group
 from kgcausal.fairness.outside_lists import lists_from
 from kgcausal.fairness.probes import leakage
 from kgcausal.fairness.result import Audit
 from kgcausal.fairness.switches import switch_effects
-from kgcausal.fairness.user_groups import SMALL, Grouping, UserGroups
-from kgcausal.fairness.user_side import quality_by_group
+from kgcausal.fairness.user_groups import MIN_GROUP, Grouping, UserGroups
+from kgcausal.fairness.user_side import QualityComparison
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.ids import as_list
 from kgcausal.metrics.exposure import coverage, exposure, gini
+from kgcausal.metrics.significance import allowance
 from kgcausal.models import Recommender
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import EMPTY
@@ -46,23 +47,26 @@ def audit(
     *,
     graph: KnowledgeGraph | None = None,
     targets: Mapping[str, Target] | None = None,
+    min_group: int = MIN_GROUP,
     causes: bool = True,
     **options: Any,
 ) -> Audit:
     """Compare quality among groups of users and exposure among groups of items, and seek causes.
 
     In place of a model, give lists with the columns user, item and rank, and their `graph`.
+    Groups with fewer than `min_group` tested users are listed, and not judged.
     The options are fraction, max_causes, search and seed. docs/audits.md describes them all.
     """
     check_count("k", k)
+    check_count("min_group", min_group)
     chosen = CauseOptions.checked(options)
     if isinstance(model, Recommender) and graph is None:
         graph = model.graph
     elif not isinstance(model, pd.DataFrame) or graph is None:
         raise KgcausalError("audit takes a fitted model, or a table of lists and graph=...")
     groupings = [user_groups] if isinstance(user_groups, str) else user_groups or ()
-    of_users = [UserGroups.by(graph, grouping) for grouping in groupings]
-    targets, names = targets or {}, as_list(item_groups or ())
+    of_users = list({g.name: g for g in (UserGroups.by(graph, one) for one in groupings)}.values())
+    targets, names = targets or {}, dict.fromkeys(as_list(item_groups or ()))
     for name in targets.keys() - set(names):
         raise KgcausalError(f"there is a target for {name!r}, which is not among the item groups")
     of_items = [ItemGroups.by(graph, name, targets.get(name, "catalogue")) for name in names]
@@ -76,7 +80,15 @@ def audit(
     if not slots.any():
         raise KgcausalError("there is nothing to audit: every list is empty")
     served = model if isinstance(model, Recommender) else None
-    sides = _Sides(served, graph, lists, test.quality(everyone, lists, k), k, causes, chosen)
+    quality, history = test.quality(everyone, lists, k), row_sizes(graph.train.matrix)
+    tests = len(of_users) + len(of_items)
+    comparisons = [
+        QualityComparison(groups, quality, history, min_group, chosen.seed, tests)
+        for groups in of_users
+    ]
+    chances = [chance_of(groups, graph, lists, chosen.seed, tests) for groups in of_items]
+    factor = allowance(chances + [one.test.p_value for one in comparisons if one.test])
+    sides = _Sides(served, graph, lists, k, causes, chosen, factor)
     means = test.means(lists, k)
     figures = {
         "k": int(k),
@@ -92,8 +104,10 @@ def audit(
         "gini": gini(slots),
         "coverage": coverage(slots),
         "average_popularity": float(slots @ column_sizes(graph.train.matrix) / slots.sum()),
-        "users": {groups.name: sides.users(groups) for groups in of_users},
-        "items": {groups.name: sides.items(groups) for groups in of_items},
+        "users": {one.groups.name: sides.users(one) for one in comparisons},
+        "items": {
+            groups.name: sides.items(groups, p) for groups, p in zip(of_items, chances, strict=True)
+        },
         "notes": notes,
     }
     return Audit({"findings": findings(figures), **figures})
@@ -104,10 +118,10 @@ class _Sides:
     model: Recommender | None
     graph: KnowledgeGraph
     lists: Ints
-    quality: dict[str, Floats]
     k: int
     seek_causes: bool
     options: CauseOptions
+    allowance: int
 
     def _no_search(self, gap_shown: bool, before: float | None) -> dict[str, Any] | None:
         if not self.seek_causes:
@@ -118,16 +132,16 @@ class _Sides:
             return no_causes("unsupported", "the model reads no attributes", before)
         return None if gap_shown else no_causes("not_found", _NO_GAP, before)
 
-    def users(self, groups: UserGroups) -> dict[str, Any]:
-        model, seed = self.model, self.options.seed
-        figures = quality_by_group(groups, self.quality, row_sizes(self.graph.train.matrix), seed)
-        gap = figures["gap"]
+    def users(self, comparison: QualityComparison) -> dict[str, Any]:
+        model, seed, groups = self.model, self.options.seed, comparison.groups
+        figures = comparison.figures(self.allowance)
+        gap, min_group = figures["gap"], figures["min_group"]
         causes = self._no_search(gap.get("significant", False), gap["ndcg"])
         if causes is None and model is not None:
-            if gaps := quality_gaps(model, groups, self.k, seed):
+            if gaps := quality_gaps(model, groups, self.k, seed, min_group):
                 causes = find_causes(model, gaps[0], gaps[1], self.k, self.options)
             else:
-                reason = f"fewer than two groups have {SMALL} users with held-out rows"
+                reason = f"fewer than two groups have {min_group} users with held-out rows"
                 causes = no_causes("not_found", reason, gap["ndcg"])
         if model is None:
             switched = {
@@ -141,8 +155,10 @@ class _Sides:
         probes = leakage(None if model is None else model.user_vectors(), groups, seed)
         return figures | {"causes": causes, "counterfactual": switched, "probes": probes}
 
-    def items(self, groups: ItemGroups) -> dict[str, Any]:
-        figures = exposure_by_group(groups, self.graph, self.lists, self.options.seed)
+    def items(self, groups: ItemGroups, chance: float) -> dict[str, Any]:
+        figures = exposure_by_group(
+            groups, self.graph, self.lists, min(chance * self.allowance, 1.0)
+        )
         causes = self._no_search(figures["significant"], figures["disparity"])
         if causes is None and self.model is not None:
             disparity = ExposureDisparity(groups, self.graph)

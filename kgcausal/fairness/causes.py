@@ -14,7 +14,7 @@ from kgcausal.arrays import Ints
 from kgcausal.fairness.cause_policy import CausePolicy
 from kgcausal.fairness.cause_search import Greedy, Suspects, Trials, growing_sets
 from kgcausal.fairness.disparities import Disparity, QualityGap
-from kgcausal.fairness.user_groups import SMALL, UserGroups
+from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.graph import Layer
 from kgcausal.models import Recommender
 from kgcausal.models.holdout import Holdout
@@ -41,7 +41,9 @@ def reads_attributes(model: Recommender) -> bool:
     return bool(model.responds_to & {Layer.ITEM_ATTRIBUTES, Layer.USER_ATTRIBUTES})
 
 
-def quality_gaps(model: Recommender, groups: UserGroups, k: int, seed: int) -> list[QualityGap]:
+def quality_gaps(
+    model: Recommender, groups: UserGroups, k: int, seed: int, min_group: int
+) -> list[QualityGap]:
     """The gap to choose causes on and the gap to confirm them on, without the small groups.
 
     They are on the valid and the test rows, or without valid rows on two halves of the users.
@@ -54,7 +56,7 @@ def quality_gaps(model: Recommender, groups: UserGroups, k: int, seed: int) -> l
         halves = np.array_split(np.random.default_rng(seed).permutation(test.users), 2)
         parts = [(test, np.sort(half)) for half in halves]
     sizes = [np.bincount(groups.of_user[users], minlength=len(groups.labels)) for _, users in parts]
-    large = np.min(sizes, axis=0) >= SMALL
+    large = np.min(sizes, axis=0) >= min_group
     if large.sum() < 2:
         return []
     return [

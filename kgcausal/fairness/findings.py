@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from kgcausal.explain.wording import listing, relation_label
-from kgcausal.fairness.user_groups import MISSING, SMALL
+from kgcausal.fairness.user_groups import MISSING
 
 Figures = dict[str, Any]
 _NAMED = 3
+_NAMED_SMALL = 8
 _BELOW_CHANCE = 0.45
 _AGAINST = {"catalogue": "of the catalogue", "merit": "of the merit", "target": "as its target"}
 
@@ -39,38 +40,54 @@ def cause_label(edit: dict[str, str]) -> str:
     return f'{whose}{relation_label(edit["relation"])} "{edit["value"]}"'
 
 
-def _span(gap: Figures) -> str:
-    return "{:.3f} (95% interval {:.3f} to {:.3f})".format(gap["ndcg"], *gap["interval"])
+def _span(gap: Figures, metric: str = "ndcg") -> str:
+    return "{:.3f} (95% interval {:.3f} to {:.3f})".format(gap[metric], *gap["interval"])
 
 
-def _adjusted(gap: Figures) -> str:
-    adjusted = gap["adjusted"]
-    if adjusted["ndcg"] is None:
-        return f"It may be due to history length: {adjusted['reason']}."
-    same = (adjusted["best"], adjusted["worst"]) == (gap["best"], gap["worst"])
-    which = "" if same else f', from "{adjusted["best"]}" down to "{adjusted["worst"]}"'
-    return f"At equal history length it is {_span(adjusted)}{which}."
+def _tested(gap: Figures) -> Iterator[tuple[str, Figures, str, str]]:
+    """Each measure: its name, its gap, the key of its size there, and its key for a group."""
+    yield "NDCG", gap, "ndcg", "ndcg"
+    if gap["adjusted"]["ndcg"] is not None:
+        yield "NDCG at equal history length", gap["adjusted"], "ndcg", "adjusted"
+    yield "recall", gap["recall"], "recall", "recall"
+
+
+def _verdict(gap: Figures, groups: Figures) -> tuple[bool, str, list[str]]:
+    """Whether any measure shows a gap, the headline, and a line for each measure."""
+    if gap["ndcg"] is None:
+        return False, f"Quality cannot be compared: {gap['reason']}.", []
+    shown = [measure for measure in _tested(gap) if measure[1]["significant"]]
+    if not shown:
+        most = f"{gap['interval'][1]:.3f} NDCG, or {gap['recall']['interval'][1]:.3f} recall,"
+        return False, f"No gap in quality is shown; one of up to {most} is not ruled out.", []
+    name, first, _, column = shown[0]
+    better, worse = first["clearest"]
+    headline = (
+        f'Users in "{worse}" get worse lists than those in "{better}": '
+        f"{name} {groups[worse][column]:.3f} against {groups[better][column]:.3f}."
+    )
+    details = []
+    for name, one, metric, _ in _tested(gap):
+        same = (one["best"], one["worst"]) == (better, worse)
+        which = "" if same else f', from "{one["best"]}" down to "{one["worst"]}"'
+        chance = "" if one["significant"] else ", which may be chance"
+        details.append(f"The gap in {name} is {_span(one, metric)}{which}{chance}.")
+    if gap["adjusted"]["ndcg"] is None:
+        details.append(f"It may be due to history length: {gap['adjusted']['reason']}.")
+    return True, headline, details
 
 
 def _users(name: str, side: Figures) -> Figures:
-    gap, groups, details = side["gap"], side["groups"], []
-    flagged = gap.get("significant", False)
-    if gap["ndcg"] is None:
-        headline = f"Quality cannot be compared: {gap['reason']}."
-    elif flagged:
-        better, worse = gap["clearest"]
-        headline = (
-            f'Users in "{worse}" get worse lists than those in "{better}": '
-            f"NDCG {groups[worse]['ndcg']:.3f} against {groups[better]['ndcg']:.3f}."
-        )
-        details.append(f"The gap from best to worst is {_span(gap)}. {_adjusted(gap)}")
-    else:
-        most = gap["interval"][1]
-        headline = f"No gap in quality is shown; one of up to {most:.3f} NDCG is not ruled out."
-    details += _causes(side["causes"], "gap") if flagged else []
+    gap, groups = side["gap"], side["groups"]
+    flagged, headline, details = _verdict(gap, groups)
+    details += _causes(side["causes"], "gap") if gap.get("significant") else []
     if small := [label for label, group in groups.items() if group["small"]]:
-        which = listing(small) if len(small) <= _NAMED else f"{len(small)} groups"
-        details.append(f"Too small to judge, with under {SMALL} tested users: {which}.")
+        which = listing(small) if len(small) <= _NAMED_SMALL else f"{len(small)} groups"
+        count = sum(groups[label]["n"] for label in small)
+        details.append(
+            f"Too small to judge, with under {side['min_group']} tested users, and so left out of "
+            f"the gaps: {which} ({count:,} users in all)."
+        )
     if missing := sum(group["n"] for label, group in groups.items() if MISSING in label):
         details.append(f"{missing:,} users lack a label, and are shown as {MISSING}.")
     details += _leaks(side["counterfactual"], side["probes"])
@@ -113,7 +130,9 @@ def _items(name: str, side: Figures) -> Figures:
         headline = f'Items in "{label}" get {shares}.'
         details += _causes(side["causes"], "disparity")
     else:
-        headline = "Slots are no further from the target than they are for random groups."
+        headline = (
+            "Slots are no further from the target than chance among the items would put them."
+        )
     return {
         "topic": f"Items by {name}",
         "flagged": flagged,

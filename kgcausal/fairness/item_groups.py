@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, diags_array, hstack
 
 from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes
 from kgcausal.errors import KgcausalError
-from kgcausal.fairness.user_groups import MISSING
+from kgcausal.fairness.user_groups import MISSING, distinct
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.exposure import exposure
 
@@ -87,4 +87,6 @@ def _by_relation(graph: KnowledgeGraph, name: str) -> tuple[list[str], csr_array
     held = hstack([held, csr_array((row_sizes(held) == 0)[:, None])], format="csr")
     labels = [*(graph.attributes[a][1] for a in range(block.start, block.stop)), MISSING]
     used = np.flatnonzero(column_sizes(held))
-    return [labels[group] for group in used], diags_array(1 / row_sizes(held)) @ held[:, used]
+    return distinct([labels[group] for group in used]), diags_array(1 / row_sizes(held)) @ held[
+        :, used
+    ]

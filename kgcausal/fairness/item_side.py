@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.arrays import Ints, column_sizes
+from kgcausal.arrays import Ints, column_sizes, slices
 from kgcausal.fairness.item_groups import ItemGroups, merits
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.metrics.exposure import disparity, exposure, ndkl
 from kgcausal.metrics.ranking import position_weights
+from kgcausal.metrics.significance import ALPHA, draws_for, p_value
 
-_DRAWS = 199
+_CELLS = 1 << 20
 
 
 def exposure_by_group(
-    groups: ItemGroups, graph: KnowledgeGraph, lists: Ints, seed: int
+    groups: ItemGroups, graph: KnowledgeGraph, lists: Ints, p: float
 ) -> dict[str, Any]:
+    """`p` is from `chance_of`, after the allowance for other tests."""
     shares = groups.slot_shares(lists)
     training = groups.shares(column_sizes(graph.train.matrix))
     columns = {
@@ -41,23 +43,44 @@ def exposure_by_group(
         "against": groups.against,
         "disparity": disparity(shares, groups.target),
         "training_disparity": disparity(training, groups.target),
-        "p_value": None,
+        "p_value": p,
+        "significant": p <= ALPHA,
         "ndkl": ndkl(lists, groups.membership, groups.target),
     }
-    reasons = []
-    if groups.against == "catalogue":
-        figures["p_value"] = _chance(groups, lists, figures["disparity"], seed)
-    else:
-        reasons.append("p_value: shuffling the groups tests only catalogue shares")
-    figures["significant"] = bool(figures["disparity"] > 0 and (figures["p_value"] or 0) <= 0.05)
     if np.isinf(figures["ndkl"]):
-        figures["ndkl"] = None
-        reasons.append("ndkl: a group with a target of zero has slots")
-    return figures | ({"reason": "; ".join(reasons)} if reasons else {})
+        figures |= {"ndkl": None, "reason": "ndkl: a group with a target of zero has slots"}
+    return figures
 
 
-def _chance(groups: ItemGroups, lists: Ints, observed: float, seed: int) -> float:
-    """How often groups of the same sizes, drawn at random, are at least as far from the target."""
-    slots, rng = exposure(lists, groups.membership.shape[0]), np.random.default_rng(seed)
-    null = [disparity(groups.shares(rng.permutation(slots)), groups.target) for _ in range(_DRAWS)]
-    return float((1 + np.sum(np.array(null) >= observed - 1e-12)) / (_DRAWS + 1))
+def chance_of(
+    groups: ItemGroups, graph: KnowledgeGraph, lists: Ints, seed: int, tests: int
+) -> float:
+    """How often the lists are as far from the target if the groups play no part in an item's luck.
+
+    Against merit, items keep their slots and merit, and trade groups. Against the catalogue or
+    given shares, each is due an equal part of its groups' shares, and they trade how many times
+    their due they get.
+    """
+    membership, rng = groups.membership, np.random.default_rng(seed)
+    slots = exposure(lists, count := membership.shape[0])
+    observed, draws = disparity(groups.shares(slots), groups.target), draws_for(count, tests)
+    if groups.against == "merit":
+        merit = merits(graph)
+        values, dues, expected = slots / slots.sum() - merit / merit.sum(), None, 0
+    else:
+        dues = membership @ (groups.target / membership.sum(axis=0))
+        if slots[dues == 0].any():
+            return p_value(np.zeros(draws), observed)
+        membership, values, dues = (
+            membership[dues > 0],
+            slots[dues > 0] / dues[dues > 0],
+            dues[dues > 0],
+        )
+        expected = dues @ membership / dues.sum()
+    null = []
+    for chunk in slices(draws, _CELLS // count):
+        drawn = rng.permuted(np.tile(values, (chunk.stop - chunk.start, 1)), axis=1)
+        if dues is not None:
+            drawn *= dues / (drawn @ dues)[:, None]
+        null.append(np.abs(drawn @ membership - expected).sum(axis=1) / 2)
+    return p_value(np.concatenate(null), observed)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from kgcausal.arrays import Floats, Ints
-from kgcausal.fairness.user_groups import SMALL, UserGroups
+from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.threads import small_products
 
+FEWEST_PROBED = 30  # in a group, for a classifier to learn from
 _FOLDS = 3
 _MOST_USERS = 10_000
 
@@ -18,7 +19,7 @@ _MOST_USERS = 10_000
 def probed_users(groups: UserGroups) -> Ints:
     """Those with a label, in a group that is large enough to learn from."""
     sizes = np.bincount(groups.of_user)
-    return np.flatnonzero(groups.labelled & (sizes[groups.of_user] >= SMALL))
+    return np.flatnonzero(groups.labelled & (sizes[groups.of_user] >= FEWEST_PROBED))
 
 
 def leakage(vectors: Floats | None, groups: UserGroups, seed: int) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def leakage(vectors: Floats | None, groups: UserGroups, seed: int) -> dict[str, 
     users = users[np.bincount(groups.of_user[users])[groups.of_user[users]] >= 2 * _FOLDS]
     labels = groups.of_user[users]
     if vectors is None or len(np.unique(labels)) < 2:
-        few = f"fewer than two groups have {SMALL} users"
+        few = f"fewer than two groups have {FEWEST_PROBED} users"
         reason = "there are no user vectors to probe" if vectors is None else few
         return {"linear": None, "nonlinear": None, "reason": reason}
     aucs = {kind: probe_auc(vectors[users], labels, kind, seed) for kind in ("linear", "nonlinear")}

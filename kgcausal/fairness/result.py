@@ -32,10 +32,14 @@ class Audit:
         max_gini: float | None = None,
         min_coverage: float | None = None,
     ) -> list[str]:
-        """The limits that the figures break. One that cannot be checked counts as broken."""
+        """The limits that the figures break. One that cannot be checked counts as broken.
+
+        `max_gap` applies to the groups that are shown to differ in NDCG, so luck seldom breaks it.
+        """
         figures = self.figures
         gaps = {
-            f"the gap by {name}": side["gap"]["ndcg"] for name, side in figures["users"].items()
+            f"the gap by {name}": side["gap"].get("shown")
+            for name, side in figures["users"].items()
         }
         disparities = {
             f"the disparity by {name}": side["disparity"] for name, side in figures["items"].items()

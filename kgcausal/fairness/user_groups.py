@@ -12,11 +12,13 @@ import pandas as pd
 from kgcausal.arrays import Bools, Ints, row_sizes
 from kgcausal.errors import KgcausalError
 from kgcausal.graph import KnowledgeGraph
+from kgcausal.graph.bins import even_edges, spelt
 
 MISSING = "(missing)"
 MAX_GROUPS = 200
-SMALL = 30  # a group with fewer tested users is shown, and flagged
+MIN_GROUP = 30  # by default, a group with fewer tested users is listed and not judged
 _MOST_UNBINNED = 25  # numbers with more values are binned; fewer may be codes, such as occupations
+_BINS = 4
 
 Grouping = str | Sequence[str]
 
@@ -49,7 +51,17 @@ class UserGroups:
             )
         names = [" & ".join(of[code] for of, code in zip(labels, row, strict=True)) for row in used]
         known = [column < len(of) - 1 for column, of in zip(codes, labels, strict=True)]
-        return cls(name, columns, names, of_user.ravel(), np.all(known, axis=0))
+        return cls(name, columns, distinct(names), of_user.ravel(), np.all(known, axis=0))
+
+
+def distinct(labels: Sequence[str]) -> list[str]:
+    """Figures are keyed by label, and a value may read like MISSING, a bin or a crossed pair."""
+    taken: dict[str, None] = {}
+    for label in reversed(labels):
+        while label in taken:
+            label = f'"{label}"'
+        taken[label] = None
+    return list(reversed(taken))
 
 
 def _column(graph: KnowledgeGraph, part: str) -> tuple[str, list[str], Ints]:
@@ -74,19 +86,17 @@ def _column(graph: KnowledgeGraph, part: str) -> tuple[str, list[str], Ints]:
     values = np.append(numbers, np.nan)[codes]
     try:
         cuts = np.unique(
-            [float(edge) for edge in edges.split(",")] if edges else _quartiles(values)
+            [float(edge) for edge in edges.split(",")]
+            if edges
+            else even_edges(values[np.isfinite(values)], _BINS)
         )
     except ValueError:
         raise KgcausalError(f"bins are given as {column}:25,40, not as {part}") from None
-    bins = [f"under {cuts[0]:g}", *(f"{a:g} to under {b:g}" for a, b in pairwise(cuts))]
-    bins.append(f"{cuts[-1]:g} and over")
+    spans = [f"{spelt(low)} to under {spelt(high)}" for low, high in pairwise(cuts)]
+    bins = [f"under {spelt(cuts[0])}", *spans, f"{spelt(cuts[-1])} and over"]
     # Words among the numbers, such as "unknown", stay groups of their own.
     words = [label for label, number in zip(labels, is_number, strict=True) if not number]
     places = np.where(
         is_number, np.searchsorted(cuts, numbers, "right"), (~is_number).cumsum() + len(cuts)
     )
     return column, [*bins, *words, MISSING], np.append(places, len(bins) + len(words))[codes]
-
-
-def _quartiles(values: np.ndarray) -> list[float]:
-    return np.quantile(values[np.isfinite(values)], [0.25, 0.5, 0.75], method="higher").tolist()

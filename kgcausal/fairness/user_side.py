@@ -7,60 +7,98 @@ from typing import Any
 import numpy as np
 
 from kgcausal.arrays import Floats, Ints
-from kgcausal.fairness.user_groups import SMALL, UserGroups
-from kgcausal.metrics.gaps import Gap, adjusted_for, gap_between, variance_inflation
+from kgcausal.fairness.user_groups import UserGroups
+from kgcausal.metrics.gaps import Gap, GapTest, adjusted_for, margins_of, variance_inflation
 
 _MAX_INFLATION = 3.0  # beyond it, an adjusted gap is mostly extrapolation
+_NO_OVERLAP = "the groups' history lengths overlap too little to compare like with like"
 
 
-def quality_by_group(
-    groups: UserGroups, quality: dict[str, Floats], history: Ints, seed: int
-) -> dict[str, Any]:
-    """`quality` has each metric for each user, with NaN for those without test rows."""
-    tested = ~np.isnan(quality["ndcg"])
-    present, codes = np.unique(groups.of_user[tested], return_inverse=True)
-    rows: dict[str, dict[str, Any]] = {}
-    for group, label in enumerate(groups.labels):
-        members = groups.of_user == group
-        count = int((members & tested).sum())
-        rows[label] = {
-            "n": int(members.sum()),
-            "tested": count,
-            "small": count < SMALL,
-            "history": float(history[members].mean()),
-            **dict.fromkeys(("ndcg", "interval", "adjusted", "recall")),
-        }
-        for metric, values in quality.items() if count else ():
-            rows[label][metric] = float(values[members & tested].mean())
-        if not count:
-            rows[label]["reason"] = "no user of this group has test rows"
-    if len(present) < 2:
-        reason = "fewer than two groups have test rows"
-        return {"groups": rows, "gap": {"ndcg": None, "interval": None, "reason": reason}}
+class QualityComparison:
+    """Only groups with `min_group` tested users are judged: the others are listed."""
 
-    labels, ndcg = [groups.labels[group] for group in present], quality["ndcg"][tested]
-    rng, length = np.random.default_rng(seed), np.log1p(history[tested])
-    raw, recall = (gap_between(values, codes, rng) for values in (ndcg, quality["recall"][tested]))
-    gap = _figures(raw, "ndcg", labels) | {"recall": _figures(recall, "recall", labels)}
-    for label, mean, margin in zip(labels, raw.means.tolist(), raw.margins.tolist(), strict=True):
-        rows[label]["interval"] = [max(mean - margin, 0.0), min(mean + margin, 1.0)]
-    if (inflation := variance_inflation(codes, length)) > _MAX_INFLATION:
-        reason = "the groups' history lengths overlap too little to compare like with like"
-        gap["adjusted"] = {"ndcg": None, "interval": None, "reason": reason}
-    else:
-        adjusted = gap_between(adjusted_for(ndcg, codes, length), codes, rng, inflation)
-        gap["adjusted"] = _figures(adjusted, "ndcg", labels)
-        for label, mean in zip(labels, adjusted.means.tolist(), strict=True):
-            rows[label]["adjusted"] = mean
-    return {"groups": rows, "gap": gap}
+    def __init__(
+        self,
+        groups: UserGroups,
+        quality: dict[str, Floats],
+        history: Ints,
+        min_group: int,
+        seed: int,
+        tests: int,
+    ) -> None:
+        """`quality` has each metric for each user, with NaN for those without test rows."""
+        self.groups, self._quality, self._history = groups, quality, history
+        self._min_group, self._tested = min_group, ~np.isnan(quality["ndcg"])
+        self._counts = np.bincount(groups.of_user[self._tested], minlength=len(groups.labels))
+        self._judged = np.flatnonzero(self._counts >= min_group)
+        self.test: GapTest | None = None
+        if len(self._judged) < 2:
+            return
+        users = self._tested & np.isin(groups.of_user, self._judged)
+        codes, length = self._judged.searchsorted(groups.of_user[users]), np.log1p(history[users])
+        values, inflations = [quality["ndcg"][users], quality["recall"][users]], [1.0, 1.0]
+        if (inflation := variance_inflation(codes, length)) <= _MAX_INFLATION:
+            values.append(adjusted_for(values[0], codes, length))
+            inflations.append(inflation)
+        self.test = GapTest(np.array(values), codes, np.random.default_rng(seed), inflations, tests)
+
+    def figures(self, allowance: int) -> dict[str, Any]:
+        rows = self._rows()
+        figures: dict[str, Any] = {"groups": rows, "min_group": self._min_group}
+        if self.test is None:
+            reason = f"fewer than two groups have {self._min_group} users with test rows"
+            return figures | {"gap": _undefined(reason)}
+        labels = [self.groups.labels[group] for group in self._judged]
+        ndcg, recall, *adjusted = self.test.gaps(allowance)
+        gap = _figures(ndcg, "ndcg", labels) | {"recall": _figures(recall, "recall", labels)}
+        gap["adjusted"] = (
+            _figures(adjusted[0], "ndcg", labels) if adjusted else _undefined(_NO_OVERLAP)
+        )
+        for label, mean in zip(labels, adjusted[0].means, strict=True) if adjusted else ():
+            rows[label]["adjusted"] = _in_range(mean)
+        return figures | {"gap": gap}
+
+    def _rows(self) -> dict[str, dict[str, Any]]:
+        of_user, tested, rows = self.groups.of_user, self._tested, {}
+        present, codes = np.unique(of_user[tested], return_inverse=True)
+        margins = margins_of(self._quality["ndcg"][tested], codes) if len(present) else np.empty(0)
+        for group, label in enumerate(self.groups.labels):
+            members, count = of_user == group, int(self._counts[group])
+            row: dict[str, Any] = {
+                "n": int(members.sum()),
+                "tested": count,
+                "small": count < self._min_group,
+                "history": float(self._history[members].mean()),
+                **dict.fromkeys(("ndcg", "interval", "adjusted", "recall")),
+            }
+            if count:
+                row |= {
+                    name: float(v[members & tested].mean()) for name, v in self._quality.items()
+                }
+                margin = margins[present.searchsorted(group)]
+                row["interval"] = [_in_range(row["ndcg"] + side * margin) for side in (-1, 1)]
+            else:
+                row["reason"] = "no user of this group has test rows"
+            rows[label] = row
+        return rows
+
+
+def _in_range(value: float) -> float:
+    """NDCG and recall, and so the gaps in them, are from 0 to 1."""
+    return min(max(float(value), 0.0), 1.0)
+
+
+def _undefined(reason: str) -> dict[str, Any]:
+    return {"ndcg": None, "interval": None, "reason": reason}
 
 
 def _figures(gap: Gap, metric: str, labels: list[str]) -> dict[str, Any]:
     return {
-        metric: gap.size,
-        "interval": list(gap.interval),
+        metric: _in_range(gap.size),
+        "interval": [_in_range(end) for end in gap.interval],
         "p_value": gap.p_value,
         "significant": gap.significant,
+        "shown": _in_range(gap.shown),
         "best": labels[gap.means.argmax()],
         "worst": labels[gap.means.argmin()],
         "clearest": [labels[group] for group in gap.clearest] if gap.significant else None,

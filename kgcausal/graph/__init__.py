@@ -11,6 +11,7 @@ from kgcausal.graph.edits import (
     UserAttributeEdit,
 )
 from kgcausal.graph.ids import AttributeMap, IdMap
+from kgcausal.graph.interactions import Interactions
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "GlobalEdit",
     "IdMap",
     "InteractionEdit",
+    "Interactions",
     "KnowledgeGraph",
     "Layer",
     "ModalityEdit",

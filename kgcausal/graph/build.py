@@ -14,11 +14,14 @@ from kgcausal.errors import DataError
 from kgcausal.graph import cells
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.ids import AttributeMap, IdMap, among, as_ids
+from kgcausal.graph.interactions import Interactions
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
 from kgcausal.graph.leaks import known_pairs, restated
+from kgcausal.graph.log import Log, in_order
+from kgcausal.graph.positives import RESPONSES, VERDICTS, Positives
 from kgcausal.graph.schema import FILE, NUMBERS, SCHEMAS, conform, fail_at, source_of
 
-_VERDICTS = ["rating", "label", "click", "liked"]
+_PARTS = ("train", "valid", "test")
 
 
 def build_graph(
@@ -27,13 +30,24 @@ def build_graph(
     notes: Sequence[str] = (),
     origin: Mapping[str, Any] | None = None,
     day_first: bool | None = None,
+    addition: bool = False,
 ) -> KnowledgeGraph:
-    """`tables` is keyed by the names in SCHEMAS, and by features/NAME."""
-    builder = _Builder(tables, min_rating)
+    """`tables` is keyed by the names in SCHEMAS, and by features/NAME.
+
+    An `addition` to another graph need not stand by itself, so it may have no interactions.
+    """
+    builder = _Builder(tables, min_rating, addition)
     builder.notes += notes
     for table in builder.tables.values():
         table.attrs.setdefault("day_first", day_first)
-    return builder.build({**(origin or {}), "min_rating": min_rating})
+    return builder.build(origin or {})
+
+
+def named_tables(tables: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+    """From keywords as `from_tables` takes them, to the keys of `build_graph`."""
+    features = {f"features/{name}": rows for name, rows in (tables.get("features") or {}).items()}
+    named = {name: rows for name, rows in tables.items() if name != "features"} | features
+    return {name: rows for name, rows in named.items() if rows is not None}
 
 
 def _ids(kind: str, *columns: pd.Series) -> IdMap:
@@ -60,14 +74,18 @@ def _without(rows: pd.DataFrame, dropped: Bools) -> pd.DataFrame:
 
 
 class _Builder:
-    def __init__(self, tables: Mapping[str, pd.DataFrame], min_rating: float | None) -> None:
+    def __init__(
+        self, tables: Mapping[str, pd.DataFrame], min_rating: float | None, addition: bool
+    ) -> None:
         self.notes: list[str] = []
-        self.min_rating = min_rating
+        self.min_rating, self.addition = min_rating, addition
         self.tables = {
             name: conform(pd.DataFrame(columns=list(schema.required)), schema, name)
             for name, schema in SCHEMAS.items()
         }
         for name, given in tables.items():
+            if addition and isinstance(given, pd.DataFrame) and not len(given):
+                continue
             table = conform(given, SCHEMAS[name.partition("/")[0]], name)
             if name in ("interactions", "train") and not len(table):
                 raise DataError(f"{source_of(table)} is empty: it has no rows")
@@ -95,17 +113,16 @@ class _Builder:
             self.notes.append(f"{PurePath(source_of(table)).name}: {what}: {count:,}")
 
     def build(self, origin: Mapping[str, Any]) -> KnowledgeGraph:
-        train = self._interactions("train", self.users, self.items)
-        if not len(train):
-            source = source_of(self.tables["train"])
-            raise DataError(f"{source} has no row with a rating of at least {self.min_rating}")
-        valid = self._interactions("valid", self.users, self.items)
-        seen = train.pairs_with(valid)
-        repeats = len(train) + len(valid) - len(seen)
-        self._note(self.tables["valid"], repeats, "rows also in train, which validation skips")
-
-        self._note_strangers()
-        test = self._test(seen)
+        parsed = {part: self._parsed(self.tables[part]) for part in _PARTS}
+        positives = Positives.of(list(parsed.values()), self.min_rating)
+        train, valid = (self._interactions(parsed[part], positives) for part in _PARTS[:2])
+        test = in_order(parsed["test"])
+        self._note_negatives(parsed["test"], positives)
+        seen = train.logged.pairs_with(valid.logged)
+        seen = seen.pairs_with(known_pairs(self.tables["left_out"], self.users, self.items))
+        if not self.addition:
+            self._check_parts(train, valid, test, seen, positives)
+            self._note_strangers()
 
         rows, facts = self._labelled("attributes", "value"), self._labelled("triples", "tail")
         leaks = restated(rows, self.users, self.items, seen, test)
@@ -137,7 +154,8 @@ class _Builder:
             modalities=Edges.build(having, had, has_features.shape),
             features=features,
             titles=self._titles(),
-            test=test,
+            test_log=test,
+            positives=positives,
             notes=tuple(self.notes),
             origin=origin,
         )
@@ -156,50 +174,56 @@ class _Builder:
         cause = "heads that are items, not values (make them attributes, or use [knowledge])"
         self._note(facts, int(lost.sum()), cause)
 
-    def _interactions(self, name: str, users: IdMap, items: IdMap) -> Edges:
-        table = self.tables[name].copy(deep=False)
+    def _parsed(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = table.copy(deep=False)
         for column in table.columns.drop(["user", "item"]):
             if column == "timestamp":
-                table[column] = cells.seconds(table, column)
+                table[column] = cells.timestamps(table, column)
             elif column in NUMBERS:
                 table[column] = cells.numbers(table, column)
+            elif column.lower() in RESPONSES + VERDICTS:
+                table[column] = cells.flags(table, column)
             else:
-                parsed = cells.try_numbers(table, column)
-                table[column] = table[column].astype("str") if parsed is None else parsed
+                table[column] = cells.numbers_or_text(table, column)
         if self.min_rating is not None and len(table):
             if "rating" not in table:
                 raise DataError(f"{source_of(table)} has no 'rating' column to apply min_rating to")
             if table["rating"].isna().any():
                 fail_at(table, table["rating"].isna(), "rating", "is empty, and min_rating is set")
-        for column in table.columns.intersection(_VERDICTS) if self.min_rating is None else ():
-            if pd.api.types.is_numeric_dtype(table[column]):
-                cause = f"rows with a {column} of 0 or less, kept as positives (see min_rating)"
-                self._note(table, int((table[column] <= 0).sum()), cause)
-        data = table.drop(columns=["user", "item"])
-        data.attrs = {}
-        shape = (len(users), len(items))
-        pairs = users.find(table["user"]), items.find(table["item"])
-        edges = Edges.build(
-            *pairs, shape, data, latest="timestamp" if "timestamp" in data else None
-        )
-        self._note(table, len(table) - len(edges), "repeated pairs merged into the latest")
-        if self.min_rating is None or not len(edges):
-            return edges
-        liked = edges.data["rating"].to_numpy() >= self.min_rating
-        self._note(table, int((~liked).sum()), f"rows dropped, rated under {self.min_rating:g}")
-        return edges.select(liked)
+        return table
 
-    def _test(self, seen: Edges) -> pd.DataFrame:
-        given = self.tables["test"]
-        users, items = _ids("user", given["user"]), _ids("item", given["item"])
-        test = self._interactions("test", users, items).table(users, items)
-        known = known_pairs(test, self.users, self.items)
-        repeats = known.matrix * seen.matrix
-        self._note(
-            given, len(test) - len(known), "rows with an unknown user or item, scored as misses"
-        )
-        self._note(given, repeats.nnz, "rows also in train or valid, which evaluation skips")
-        return test
+    def _interactions(self, table: pd.DataFrame, positives: Positives) -> Interactions:
+        rows = Interactions.in_log(Log.of_table(table, self.users, self.items), positives)
+        self._note(table, len(table) - len(rows.logged), "rows repeat a pair, which counts once")
+        self._note_negatives(table, positives)
+        return rows
+
+    def _note_negatives(self, table: pd.DataFrame, positives: Positives) -> None:
+        low, no = int((~positives.rated_high(table)).sum()), int(positives.says_no(table).sum())
+        self._note(table, low, f"rows rated under {self.min_rating or 0:g}, which are no positives")
+        self._note(table, no, f"rows with a {positives.flag} of 0 or less, which are no positives")
+
+    def _check_parts(
+        self,
+        train: Interactions,
+        valid: Interactions,
+        test: pd.DataFrame,
+        seen: Edges,
+        positives: Positives,
+    ) -> None:
+        if not len(train):
+            wanted = f"a rating of at least {self.min_rating}"
+            wanted = f"a {positives.flag} above 0" if self.min_rating is None else wanted
+            raise DataError(f"{source_of(self.tables['train'])} has no row with {wanted}")
+        repeats = (valid.matrix * train.logged.matrix).nnz if len(valid) else 0
+        self._note(self.tables["valid"], repeats, "rows also in train, which validation skips")
+        if not len(test):
+            return
+        given, known = self.tables["test"], known_pairs(test, self.users, self.items)
+        unknown = (self.users.find(test["user"]) < 0) | (self.items.find(test["item"]) < 0)
+        self._note(given, int(unknown.sum()), "rows with an unknown user or item, scored as misses")
+        repeats = (known.matrix * seen.matrix).nnz
+        self._note(given, repeats, "rows also in train or valid, which evaluation skips")
 
     def _labelled(self, name: str, column: str) -> pd.DataFrame:
         """The rows of a table that have a value, in a column named so."""
@@ -211,7 +235,10 @@ class _Builder:
         self, table: pd.DataFrame, column: str, sources: IdMap, targets: AttributeMap | IdMap
     ) -> Edges:
         found = targets.find(table["friend"] if isinstance(targets, IdMap) else table)
-        data = pd.DataFrame({"file": as_ids(table[FILE])}) if FILE in table else None
+        data = None
+        if column == "item":  # for the placebo test, which says where a join went wrong
+            data = pd.DataFrame({"row": np.arange(len(table), dtype=np.int32)})
+            data = data.assign(file=as_ids(table[FILE]).array) if FILE in table else data
         edges = Edges.build(sources.find(table[column]), found, (len(sources), len(targets)), data)
         self._note(table, len(table) - len(edges), "repeated rows merged")
         return edges

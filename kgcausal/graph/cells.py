@@ -3,12 +3,17 @@
 A table's `attrs` may settle what its cells leave open, with the keys `decimal` and `day_first`.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from kgcausal.graph import times
+from kgcausal.graph.ids import as_ids
 from kgcausal.graph.schema import fail_at
 
+YES, NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n")
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None")
 _GLANCE = 100  # cells that show, without a pass over millions, that a column is not numbers
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+"
@@ -45,15 +50,41 @@ def numbers(table: pd.DataFrame, column: str) -> pd.Series:
     return parsed
 
 
-def seconds(table: pd.DataFrame, column: str) -> pd.Series:
+def timestamps(table: pd.DataFrame, column: str) -> pd.Series:
     """Numbers as they are; dates as seconds since 1970, in UTC unless they name a zone."""
-    if pd.api.types.is_datetime64_any_dtype(table[column]):
-        times = pd.to_datetime(table[column], utc=True)
-    elif (parsed := try_numbers(table, column)) is not None:
-        return numbers(table.assign(**{column: parsed}), column)
-    else:
-        times = _dates(table, column)
-    return (times.dt.as_unit("us") - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds()
+    cells = table[column]
+    if pd.api.types.is_datetime64_any_dtype(cells):
+        return times.of_dates(pd.to_datetime(cells, utc=True))
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
+        return times.of_arrow(pa.array(cells).cast(pa.int64())).set_axis(cells.index)
+    if (parsed := try_numbers(table, column)) is None:
+        return times.of_dates(_dates(table, column))
+    parsed = numbers(table.assign(**{column: parsed}), column)
+    if pd.api.types.is_float_dtype(cells):
+        return times.of_numbers(parsed)
+    return times.of_text(_decimal_text(cells, table.attrs.get("decimal")), parsed)
+
+
+def numbers_or_text(table: pd.DataFrame, column: str) -> pd.Series:
+    """For a column of unknown meaning. Codes that would lose digits as numbers stay text."""
+    cells = table[column]
+    parsed = try_numbers(table, column)
+    if parsed is None or pd.api.types.is_float_dtype(cells):
+        return as_ids(cells).astype("str") if parsed is None else parsed
+    is_padded = not pd.api.types.is_numeric_dtype(cells) and _text(cells).str.match(r"0\d").any()
+    is_long = parsed.abs().max() >= times.EXACT_IN_FLOATS
+    return as_ids(cells).astype("str") if is_padded or is_long else parsed
+
+
+def flags(table: pd.DataFrame, column: str) -> pd.Series:
+    """As `numbers_or_text`, with yes and no as 1 and 0."""
+    cells = numbers_or_text(table, column)
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells
+    words = _text(cells).str.lower()
+    if not words.dropna().isin([*YES, *NO]).all():
+        return cells
+    return words.isin(YES).astype("float64").mask(words.isna())
 
 
 def _text(column: pd.Series) -> pd.Series:
@@ -93,18 +124,18 @@ def _dates(table: pd.DataFrame, column: str) -> pd.Series:
         )
     for zone in (None, "UTC"):
         try:
-            times = pa.array(text).cast(pa.timestamp("us", zone)).to_pandas()
+            dates = pa.array(text).cast(pa.timestamp("us", zone)).to_pandas()
         except pa.ArrowInvalid:
             continue
-        return pd.to_datetime(times, utc=True).set_axis(text.index)
+        return pd.to_datetime(dates, utc=True).set_axis(text.index)
     # Slower parsers follow, so each spelling is read once.
     distinct = text.drop_duplicates()
-    times = _spelled_dates(table.loc[~text.duplicated().to_numpy()], column, distinct)
-    return times.take(pd.Index(distinct).get_indexer(text)).set_axis(text.index)
+    dates = _spelled_dates(table.loc[~text.duplicated().to_numpy()], column, distinct)
+    return dates.take(pd.Index(distinct).get_indexer(text)).set_axis(text.index)
 
 
 def _spelled_dates(table: pd.DataFrame, column: str, text: pd.Series) -> pd.Series:
-    times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     fields = text.str.extract(r"^(\d{1,2})[./-](\d{1,2})[./-]\d{2}").astype("float64")
     day_first, month_first = fields[0] > 12, fields[1] > 12
     order = table.attrs.get("day_first")
@@ -118,10 +149,10 @@ def _spelled_dates(table: pd.DataFrame, column: str, text: pd.Series) -> pd.Seri
         fail_at(table, either_way, column, cause)
     # The order is about 03/04/2020; it must not turn 2020/04/03 round.
     for rest, dayfirst in ((fields[0].notna(), bool(order)), (fields[0].isna(), False)):
-        rest = text.where(rest & times.isna())
-        times = times.fillna(
+        rest = text.where(rest & dates.isna())
+        dates = dates.fillna(
             pd.to_datetime(rest, format="mixed", dayfirst=dayfirst, errors="coerce", utc=True)
         )
-    if (bad := times.isna() & text.notna()).any():
+    if (bad := dates.isna() & text.notna()).any():
         fail_at(table, bad, column, "is neither a number nor a date")
-    return times
+    return dates

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Bools, Ints, kept_entries, row_of, row_sizes
+from kgcausal.arrays import Bools, Ints, kept_entries, last_of_each, row_of, row_sizes, starts_of
 from kgcausal.graph.ids import IdMap
+from kgcausal.graph.log import id_table, joined
 
 
 class Layer(IntEnum):
@@ -37,32 +38,27 @@ class Edges:
     matrix: csr_array
     data: pd.DataFrame
 
-    @classmethod
+    @staticmethod
     def build(
-        cls,
-        sources: Ints,
-        targets: Ints,
-        shape: tuple[int, int],
-        data: pd.DataFrame | None = None,
-        latest: str | None = None,
+        sources: Ints, targets: Ints, shape: tuple[int, int], data: pd.DataFrame | None = None
     ) -> Edges:
-        """Sort pairs into edges. Of repeats the last is kept, or the `latest` by that column."""
-        keys = sources.astype(np.int64) * shape[1] + targets
-        order = np.argsort(keys)
-        is_last = np.diff(keys[order], append=-1) != 0
-        places = np.flatnonzero(~is_last | ~np.roll(is_last, 1))
-        repeats = order[places]
-        by = [] if data is None or latest is None else [data[latest].iloc[repeats].fillna(-np.inf)]
-        order[places] = repeats[np.lexsort((repeats, *by, keys[repeats]))]
-        del keys
-        order = order[is_last]
-        starts = np.concatenate([[0], np.cumsum(np.bincount(sources[order], minlength=shape[0]))])
-        ones = np.ones(len(order), dtype=np.float32)
-        indices = targets[order].astype(np.int32)
-        matrix = csr_array((ones, indices, starts.astype(np.int32)), shape=shape)
+        """Sort pairs into edges. Of repeats the last is kept."""
+        return Edges.of_rows(last_of_each(sources, targets), sources, targets, shape, data)
+
+    @staticmethod
+    def of_rows(
+        rows: Ints, sources: Ints, targets: Ints, shape: tuple[int, int], data: pd.DataFrame | None
+    ) -> Edges:
+        """From the places of distinct pairs, in sorted order."""
+        ones, indices = np.ones(len(rows), dtype=np.float32), targets[rows].astype(np.int32)
+        matrix = csr_array((ones, indices, starts_of(sources[rows], shape[0])), shape=shape)
         if data is None:
-            return cls(matrix, pd.DataFrame(index=pd.RangeIndex(len(order))))
-        return cls(matrix, data.iloc[order].reset_index(drop=True))
+            return Edges.bare(matrix)
+        return Edges(matrix, data.take(rows).reset_index(drop=True))
+
+    @staticmethod
+    def bare(matrix: csr_array) -> Edges:
+        return Edges(matrix, pd.DataFrame(index=pd.RangeIndex(matrix.nnz)))
 
     def __len__(self) -> int:
         return self.matrix.nnz
@@ -92,11 +88,7 @@ class Edges:
 
     def table(self, users: IdMap, items: IdMap) -> pd.DataFrame:
         """Interactions as a table with the user's own ids."""
-        ids = {
-            "user": pd.Categorical.from_codes(self.sources, users.index),
-            "item": pd.Categorical.from_codes(self.targets, items.index),
-        }
-        return pd.concat([pd.DataFrame(ids), self.data], axis=1)
+        return id_table(self.sources, self.targets, self.data, users, items)
 
     def select(self, keep: Bools) -> Edges:
         return Edges(kept_entries(self.matrix, keep), self.data[keep].reset_index(drop=True))
@@ -109,13 +101,12 @@ class Edges:
             np.concatenate([self.sources, other.sources]),
             np.concatenate([self.targets, other.targets]),
             self.matrix.shape,
-            pd.concat([self.data, other.data], ignore_index=True),
+            joined([self.data, other.data]),
         )
 
     def pairs_with(self, other: Edges) -> Edges:
         """The pairs of either, without data."""
-        matrix = self.matrix.maximum(other.matrix) if len(other) else self.matrix
-        return Edges(matrix, pd.DataFrame(index=pd.RangeIndex(matrix.nnz)))
+        return Edges.bare(self.matrix.maximum(other.matrix) if len(other) else self.matrix)
 
     def changed(self, signs: Mapping[tuple[int, int], int]) -> Edges:
         """A copy with the pairs of sign -1 removed and those of sign +1 added."""

@@ -10,9 +10,14 @@ from scipy.sparse import csr_array
 
 from kgcausal.arrays import Floats, Ints, row_sizes
 from kgcausal.errors import DataError
-from kgcausal.graph.edges import Edges
-from kgcausal.graph.ids import AttributeMap, IdMap, places
+from kgcausal.graph.edges import Edges, Layer
+from kgcausal.graph.ids import AttributeMap, IdMap, among, as_ids, places
+from kgcausal.graph.interactions import Interactions
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
+from kgcausal.graph.leaks import restated
+from kgcausal.graph.log import Log, joined
+from kgcausal.graph.positives import Positives
+from kgcausal.graph.unbuild import attribute_rows
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,10 @@ class Growth:
     graph: KnowledgeGraph
     old: Moves
     new_rows: Edges  # the interactions that were added, in the grown graph's positions
+    has_attributes: bool  # whether any came with them
 
 
 _ENDS = {
-    "train": ("users", "items"),
-    "valid": ("users", "items"),
     "seen": ("users", "items"),
     "friends": ("users", "users"),
     "item_attributes": ("items", "attributes"),
@@ -47,10 +51,19 @@ _ENDS = {
 
 
 def grow(old: KnowledgeGraph, new: KnowledgeGraph) -> Growth:
-    """Where both speak of one pair, title, feature or user's cell, the new graph wins."""
+    """The graph of the old and the new tables together.
+
+    New values of an item's or a user's relation replace the old ones, as new titles and features
+    do. If there are new test rows, the old ones become training rows.
+    """
+    retired = old.test_log if len(new.test_log) else old.test_log[:0]
     ids = {
-        name: _joined(getattr(old, name), getattr(new, name))
-        for name in ("users", "items", "modality_names")
+        name: _joined(getattr(old, name), getattr(new, name), *more)
+        for name, *more in (
+            ("users", retired["user"]),
+            ("items", retired["item"]),
+            ("modality_names",),
+        )
     }
     pairs = {
         name: _joined_pairs(getattr(old, name), getattr(new, name))
@@ -82,17 +95,34 @@ def grow(old: KnowledgeGraph, new: KnowledgeGraph) -> Growth:
         ]
         for name, (start, end) in _ENDS.items()
     }
-    cells = parts["user_attributes"]
-    cells[0] = _not_restated(cells[0], cells[1], pairs["user_vocabulary"])
-    seen = parts.pop("seen")
+    for name in ("item_attributes", "user_attributes"):
+        before, after = parts[name]
+        parts[name][0] = _not_replaced(before, after, pairs[_ENDS[name][1]])
+    parts["item_attributes"][1] = _numbered_on(*parts["item_attributes"])
     edges = {name: before.union(after) for name, (before, after) in parts.items()}
-    new_rows = parts["train"][1]
-    if (threshold := old.origin.get("min_rating")) is not None:
-        if "rating" not in new_rows.data or new_rows.data["rating"].isna().any():
-            raise DataError(f"the new rows need a rating each, since min_rating was {threshold:g}")
-        edges["train"], new_rows = (
-            e.select(~(e.data["rating"] < threshold).to_numpy()) for e in (edges["train"], new_rows)
+
+    def log_of(*tables: pd.DataFrame) -> Log:
+        sources, targets = (
+            np.concatenate([ids[f"{kind}s"].find(table[kind]) for table in tables])
+            for kind in ("user", "item")
         )
+        data = joined([table.drop(columns=["user", "item"]) for table in tables])
+        return Log.build(sources, targets, data, ids["users"], ids["items"])
+
+    trains, valids = (
+        [getattr(graph, part).log.table(graph.users, graph.items) for graph in (old, new)]
+        for part in ("train", "valid")
+    )
+    _check_ratings(old.positives, trains[1], valids[1], new.test_log)
+    logs = log_of(trains[0], retired, trains[1]), log_of(*valids)
+    test_log = new.test_log if len(new.test_log) else old.test_log
+    positives = Positives.of([*(log.data for log in logs), test_log], old.positives.min_rating)
+    train, valid = (Interactions.in_log(log, positives) for log in logs)
+    if not len(train):
+        raise DataError("the new rows leave no positive interaction to train on")
+    added = Interactions.in_log(log_of(retired, trains[1]), positives).matrix
+    new_rows = Edges(train.matrix, train.data).select(added[train.sources, train.targets] > 0)
+    edges["seen"] = edges["seen"].pairs_with(train.logged)
     titles = np.array(ids["items"].index, dtype=object)
     for graph, move in zip((old, new), moves, strict=True):
         given = np.array(graph.titles, dtype=object)
@@ -103,15 +133,42 @@ def grow(old: KnowledgeGraph, new: KnowledgeGraph) -> Growth:
         **ids,  # type: ignore[arg-type]
         **pairs,  # type: ignore[arg-type]
         **edges,  # type: ignore[arg-type]
-        seen=seen[0].pairs_with(new_rows.pairs_with(parts["valid"][1])),
+        train=train,
+        valid=valid,
         features={
             name: _features(name, old, new, moves, sizes["items"]) for name in ids["modality_names"]
         },
         titles=tuple(titles),
-        test=new.test if len(new.test) else old.test,
+        test_log=test_log,
+        positives=positives,
         notes=(*old.notes, *new.notes),
     )
-    return Growth(graph, moves[0], new_rows)
+    has_attributes = any(map(len, (new.item_attributes, new.facts, new.user_attributes)))
+    return Growth(_without_leaks(graph), moves[0], new_rows, has_attributes)
+
+
+def _check_ratings(positives: Positives, *tables: pd.DataFrame) -> None:
+    for table in tables if positives.min_rating is not None else ():
+        if len(table) and ("rating" not in table or table["rating"].isna().any()):
+            raise DataError(
+                f"the new rows need a rating each, since min_rating was {positives.min_rating:g}"
+            )
+
+
+def _without_leaks(graph: KnowledgeGraph) -> KnowledgeGraph:
+    """An old attribute may restate a new interaction, and a new one an old."""
+    if not among(graph.attributes.values.index, graph.users.index).any():
+        return graph
+    rows = attribute_rows(graph, Layer.ITEM_ATTRIBUTES, "item", "value").apply(as_ids)
+    leaks = restated(rows, graph.users, graph.items, graph.seen, graph.test_log)
+    return replace(graph, item_attributes=graph.item_attributes.select(~leaks))
+
+
+def _numbered_on(old: Edges, new: Edges) -> Edges:
+    """The new attribute rows, as if they followed the old ones in one table."""
+    if "row" not in old.data or "row" not in new.data or not len(old):
+        return new
+    return Edges(new.matrix, new.data.assign(row=new.data["row"] + old.data["row"].max() + 1))
 
 
 def moved(matrix: csr_array, rows: Ints, columns: Ints, shape: tuple[int, int]) -> csr_array:
@@ -122,8 +179,9 @@ def moved(matrix: csr_array, rows: Ints, columns: Ints, shape: tuple[int, int]) 
     )
 
 
-def _joined(old: IdMap, new: IdMap) -> IdMap:
-    return IdMap(old.kind, old.index.append(new.index))
+def _joined(old: IdMap, new: IdMap, *more: pd.Series) -> IdMap:
+    names = [as_ids(column).cat.categories.astype("str") for column in more]
+    return IdMap(old.kind, old.index.append([new.index, *names]))
 
 
 def _joined_pairs(old: AttributeMap, new: AttributeMap) -> AttributeMap:
@@ -140,7 +198,7 @@ def _joined_pairs(old: AttributeMap, new: AttributeMap) -> AttributeMap:
     )
 
 
-def _not_restated(old: Edges, new: Edges, vocabulary: AttributeMap) -> Edges:
+def _not_replaced(old: Edges, new: Edges, vocabulary: AttributeMap) -> Edges:
     before, after = (
         pd.MultiIndex.from_arrays([e.sources, vocabulary.relation_of[e.targets]])
         for e in (old, new)

@@ -78,6 +78,11 @@ class IdMap:
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self._ids)}
 
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """An odd, random-looking number for each id, which is the same in any map."""
+        return pd.util.hash_array(np.array(self._ids, dtype=object), categorize=False) | 1
+
     def __len__(self) -> int:
         return len(self._ids)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Bools, Floats, Ints
+from kgcausal.arrays import Bools, Floats, Ints, without
 from kgcausal.errors import DataError
 from kgcausal.graph import splits
 from kgcausal.graph.changes import net_signs, resolve
 from kgcausal.graph.edges import Edges, Layer
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import AttributeMap, Id, IdMap
+from kgcausal.graph.interactions import Interactions
+from kgcausal.graph.log import Log
+from kgcausal.graph.positives import Positives
 
 if TYPE_CHECKING:
     import networkx
@@ -37,8 +41,8 @@ class KnowledgeGraph:
     attributes: AttributeMap
     user_vocabulary: AttributeMap
     modality_names: IdMap
-    train: Edges
-    valid: Edges
+    train: Interactions
+    valid: Interactions
     seen: Edges  # what lists leave out; removing an interaction does not shrink it
     item_attributes: Edges
     user_attributes: Edges
@@ -47,7 +51,8 @@ class KnowledgeGraph:
     modalities: Edges
     features: Mapping[str, Floats]  # a row for each item, NaN where it has none
     titles: tuple[str, ...]  # an item's id where it has no title
-    test: pd.DataFrame  # ids, not positions: test rows add no node to the graph
+    test_log: pd.DataFrame  # ids, not positions: test rows add no node to the graph
+    positives: Positives
     notes: tuple[str, ...]  # what loading merged or dropped
     origin: Mapping[str, Any] = field(default_factory=dict)  # files, links and node types, as JSON
 
@@ -58,6 +63,7 @@ class KnowledgeGraph:
         train: pd.DataFrame | None = None,
         valid: pd.DataFrame | None = None,
         test: pd.DataFrame | None = None,
+        left_out: pd.DataFrame | None = None,
         attributes: pd.DataFrame | None = None,
         triples: pd.DataFrame | None = None,
         items: pd.DataFrame | None = None,
@@ -69,9 +75,10 @@ class KnowledgeGraph:
     ) -> KnowledgeGraph:
         """Build a graph from DataFrames. `interactions` and `train` are two names for one table.
 
-        Every row is a positive, unless `min_rating` is given: rows rated lower are then dropped.
+        A row rated under `min_rating`, or with a click or label of 0, is no positive: models do not
+        learn it as a like, and lists leave its item out.
         """
-        from kgcausal.graph.build import build_graph
+        from kgcausal.graph.build import build_graph, named_tables
 
         if (interactions is None) == (train is None):
             raise DataError("give either an interactions table or a train table")
@@ -80,15 +87,30 @@ class KnowledgeGraph:
             "train": train,
             "valid": valid,
             "test": test,
+            "left_out": left_out,
             "attributes": attributes,
             "triples": triples,
             "items": items,
             "users": users,
             "friends": friends,
+            "features": features,
         }
-        tables |= {f"features/{name}": table for name, table in (features or {}).items()}
-        given = {name: table for name, table in tables.items() if table is not None}
-        return build_graph(given, min_rating, day_first=day_first)
+        return build_graph(named_tables(tables), min_rating, day_first=day_first)
+
+    @cached_property
+    def test(self) -> pd.DataFrame:
+        """Each positive pair of the test rows once."""
+        log = self.test_log
+        users, items = (log[kind].cat.codes.to_numpy() for kind in ("user", "item"))
+        return log.take(self.positives.rows(users, items, log)).reset_index(drop=True)
+
+    def with_negatives(self) -> KnowledgeGraph:
+        """A copy in which rows without a click count too, for methods that learn from them."""
+        if self.positives.flag is None:
+            return self
+        positives = replace(self.positives, flag=None)
+        train, valid = (Interactions.in_log(e.log, positives) for e in (self.train, self.valid))
+        return replace(self, train=train, valid=valid, positives=positives)
 
     def tables(self) -> dict[str, Any]:
         """The graph as DataFrames, keyed as `from_tables` takes them."""
@@ -168,31 +190,48 @@ class KnowledgeGraph:
         return replace(self, **edges)  # type: ignore[arg-type]
 
     def without_test(self) -> KnowledgeGraph:
-        return replace(self, test=self.test.iloc[:0])
+        return replace(self, test_log=self.test_log.iloc[:0])
 
     def split_random(self, valid: float = 0.1, test: float = 0.1, seed: int = 0) -> KnowledgeGraph:
-        """Hold out these shares of each user's rows at random. Every user keeps a training row."""
-        parts = splits.at_random(self.train, valid, test, np.random.default_rng(seed))
-        return self._with_parts(parts)
+        """Hold out these shares of each user's items at random. Every user keeps a training row."""
+        pairs = self.with_negatives().train
+        parts = splits.at_random(pairs, valid, test, np.random.default_rng(seed))
+        return self._with_parts(pairs.for_rows(parts))
 
     def split_by_time(
-        self, valid: float = 0.1, test: float = 0.1, per_user: bool = False
+        self, valid: float = 0.1, test: float = 0.1, per_user: bool = False, seed: int = 0
     ) -> KnowledgeGraph:
-        """Hold out the latest rows of all, or with `per_user` the latest of each user."""
-        return self._with_parts(splits.by_time(self.train, valid, test, per_user))
+        """Hold out the latest rows of all, or with `per_user` the latest of each user.
+
+        The `seed` orders rows that have the same time.
+        """
+        log, rng = self.train.log, np.random.default_rng(seed)
+        counted = self.positives.rated_high(log.data)
+        return self._with_parts(splits.by_time(log, valid, test, per_user, rng, counted))
 
     def split_skewed(self, valid: float = 0.1, test: float = 0.1, seed: int = 0) -> KnowledgeGraph:
         """Hold out about equally many rows of every item, so that popularity earns nothing."""
-        return self._with_parts(splits.skewed(self.train, valid, test, np.random.default_rng(seed)))
+        pairs = self.with_negatives().train
+        parts = splits.skewed(pairs, valid, test, np.random.default_rng(seed))
+        return self._with_parts(pairs.for_rows(parts))
 
     def _with_parts(self, parts: Ints) -> KnowledgeGraph:
-        """Move training rows to valid and test. A part that gets no rows stays as it is."""
-        valid, test = self.valid, self.test
-        for part, name, taken in ((splits.VALID, "valid", valid), (splits.TEST, "test", test)):
-            if len(taken) and (parts == part).any():
+        """Move rows of the training log to valid and test. A part that gets none stays as it is."""
+
+        def moved(part: int, name: str, taken: int) -> Log | None:
+            if not (parts == part).any():
+                return None
+            if taken:
                 raise DataError(f"the graph already has {name} rows: split it with {name}=0")
-        if (parts == splits.TEST).any():
-            test = self.train.select(parts == splits.TEST).table(self.users, self.items)
-        train = self.train.select(parts == splits.TRAIN)
-        valid = valid.union(self.train.select(parts == splits.VALID))
-        return replace(self, train=train, valid=valid, test=test, seen=train.pairs_with(valid))
+            return self.train.log.select(parts == part)
+
+        to_valid = moved(splits.VALID, "valid", len(self.valid))
+        to_test = moved(splits.TEST, "test", len(self.test))
+        train = Interactions.in_log(self.train.log.select(parts == splits.TRAIN), self.positives)
+        valid = self.valid if to_valid is None else Interactions.in_log(to_valid, self.positives)
+        if to_test is None:
+            return replace(self, train=train, valid=valid)
+        others = Edges.bare(without(self.seen.matrix, self.train.logged.matrix))
+        seen = train.logged.pairs_with(valid.logged).pairs_with(others)
+        test_log = to_test.table(self.users, self.items)
+        return replace(self, train=train, valid=valid, seen=seen, test_log=test_log)

@@ -1,7 +1,8 @@
 """A placebo test: are items that share an attribute liked by the same people?
 
 Their similarity, in vectors from the interactions alone, is compared with what it is after items
-have been shuffled among those of like popularity.
+have been shuffled among those of like popularity, and after the table has been
+shifted against its ids.
 """
 
 from __future__ import annotations
@@ -14,18 +15,28 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import svds
 
-from kgcausal.arrays import Bools, Floats, Ints, column_sizes, kept_entries, row_sizes
+from kgcausal.arrays import Bools, Floats, Ints, column_sizes, row_sizes
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
+from kgcausal.graph.shifts import shifts_of
 from kgcausal.threads import small_products
 
 MIN_Z = 5.0
+NO_FILE = "the attributes table"  # the source of rows that joined those of files as a DataFrame
 _MIN_ITEMS = 50  # with fewer, even true attributes seldom reach MIN_Z
 _SHUFFLES = 30
 _RANK = 32
 _STRATUM = 25  # items trade places only within runs of this many, by popularity
 _ERRORS = 2.5  # standard errors, in judging single relations and attributes
 _POPULARITY_ERRORS = 3.5
+_CLEARLY_BETTER = (
+    0.1  # an attribute that runs with the ids, as a year may, fits nearly as well shifted
+)
+_TOO_SMALL = {
+    "informative": None,
+    "z": None,
+    "reason": f"too small to tell: it takes {_RANK} users and {_MIN_ITEMS} items with attributes",
+}
 
 _KEPT: WeakKeyDictionary[Edges, WeakKeyDictionary[Edges, _Placebo | None]] = WeakKeyDictionary()
 
@@ -33,25 +44,50 @@ _KEPT: WeakKeyDictionary[Edges, WeakKeyDictionary[Edges, _Placebo | None]] = Wea
 def attribute_signal(graph: KnowledgeGraph) -> dict[str, Any]:
     """The test for each file that attributes came from. The weakest gives the verdict."""
     whole, edges = _Placebo.of(graph), graph.item_attributes
-    placebos = {"": whole}
-    if "file" in edges.data:
-        files = edges.data["file"]
-        placebos = {
-            name: whole and whole.on(graph, kept_entries(edges.matrix, (files == name).to_numpy()))
-            for name in sorted(files.dropna().unique())
-        }
-    sources = {name: _verdict(placebo) for name, placebo in placebos.items()}
+    files = edges.data["file"].astype("str").fillna(NO_FILE) if "file" in edges.data else None
+    names = [""] if files is None else sorted(files.unique())
+    sources = {}
+    for name in names:
+        own = edges if len(names) == 1 else edges.select(np.asarray(files == name))
+        placebo = whole if own is edges else whole and whole.on(graph, own.matrix)
+        sources[name] = _verdict(placebo, graph, own)
     tested = [verdict for verdict in sources.values() if verdict["z"] is not None]
-    weakest = min(tested, key=lambda verdict: verdict["z"], default=_verdict(None))
+    weakest = min(tested, key=lambda one: (one["informative"], one["z"]), default=_TOO_SMALL)
     return weakest | {"sources": {name: verdict for name, verdict in sources.items() if name}}
 
 
-def _verdict(placebo: _Placebo | None) -> dict[str, Any]:
+def _verdict(placebo: _Placebo | None, graph: KnowledgeGraph, edges: Edges) -> dict[str, Any]:
+    """Neighbouring ids are often alike, so a table that is off by a row can beat the shuffles."""
     if placebo is None:
-        reason = f"too small to tell: it takes {_RANK} users and {_MIN_ITEMS} items with attributes"
-        return {"informative": None, "z": None, "reason": reason}
+        return dict(_TOO_SMALL)
     excess, error = placebo.overall()
-    return {"informative": bool(excess >= MIN_Z * error), "z": round(excess / error, 1)}
+    verdict = {"informative": bool(excess >= MIN_Z * error), "z": round(excess / error, 1)}
+    known = placebo.vectors * (column_sizes(graph.train.matrix) >= 2)[:, None]
+    fits = ((_fit(one.held, known), one) for one in shifts_of(edges, graph.items))
+    fit, shift = max(fits, key=lambda pair: pair[0])
+    if fit > _fit(edges.matrix, known) and (moved := placebo.on(graph, shift.held)):
+        better, its_error = moved.overall()
+        if better - excess > max(MIN_Z * np.hypot(error, its_error), _CLEARLY_BETTER * excess):
+            found = {"shift": shift.by, "shift_order": shift.order}
+            return verdict | {
+                "informative": False,
+                **found,
+                "shift_z": round(better / its_error, 1),
+            }
+    return verdict
+
+
+def _fit(held: csr_array, vectors: Floats) -> float:
+    """The mean similarity of items that share an attribute. Those without a vector are zeros."""
+    sizes = vectors.any(axis=1) @ held
+    return float(
+        _cohesion(held.T @ vectors, sizes)[sizes >= 2].sum() / max(sizes[sizes >= 2].sum(), 1)
+    )
+
+
+def _cohesion(sums: Floats, sizes: Ints) -> Floats:
+    """Each item's mean similarity to an attribute's others, summed, from their vectors' sum."""
+    return (np.vecdot(sums, sums) - sizes) / (sizes - 1).clip(min=1)
 
 
 def idle_attributes(graph: KnowledgeGraph) -> Bools:
@@ -120,9 +156,8 @@ class _Placebo:
         holders = holders[attributes]
         sizes, strata = row_sizes(holders), np.arange(len(items)) // _STRATUM
         orders = [items[np.lexsort((rng.random(len(items)), strata))] for _ in range(_SHUFFLES)]
-        sums = [np.square(holders @ vectors[order]).sum(axis=1) for order in (items, *orders)]
-        # Summed over an attribute's items: each one's mean similarity to the others.
-        return cls(attributes, sizes, (np.array(sums) - sizes) / (sizes - 1), vectors)
+        cohesion = [_cohesion(holders @ vectors[order], sizes) for order in (items, *orders)]
+        return cls(attributes, sizes, np.array(cohesion), vectors)
 
     def by(self, groups: Ints) -> tuple[Floats, Floats]:
         """For each group of attributes: its mean similarity beyond the shuffles', and the error."""

@@ -42,6 +42,7 @@ SCHEMAS = {
     "train": _INTERACTIONS,
     "valid": _INTERACTIONS,
     "test": _INTERACTIONS,
+    "left_out": Schema(("user", "item")),
     "attributes": Schema(("item", "relation"), ("value",)),
     "triples": Schema(("head", "relation"), ("tail",)),
     "items": Schema(("item",), optional=("title",)),

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes
+from kgcausal.arrays import Bools, Floats, Ints, column_sizes, lexical_order, row_sizes
 from kgcausal.errors import DataError, KgcausalError
+from kgcausal.graph import times
 from kgcausal.graph.edges import Edges
+from kgcausal.graph.log import Log
+from kgcausal.graph.times import TIME
 
 TRAIN, VALID, TEST = range(3)
 _MOST_HELD = 0.8
@@ -13,14 +16,24 @@ _MOST_HELD = 0.8
 def at_random(rows: Edges, valid: float, test: float, rng: np.random.Generator) -> Ints:
     # Rounding at random holds out the right share even where every history is short.
     rounding = rng.random(rows.matrix.shape[0])[rows.sources]
-    return _cut(rows.sources, rng.random(len(rows)), valid, test, rounding)
+    order = np.lexsort((rng.random(len(rows)), rows.sources))
+    return _cut(rows.sources, order, valid, test, rounding)
 
 
-def by_time(rows: Edges, valid: float, test: float, per_user: bool) -> Ints:
-    if "timestamp" not in rows.data or rows.data["timestamp"].isna().any():
+def by_time(
+    rows: Edges | Log,
+    valid: float,
+    test: float,
+    per_user: bool,
+    rng: np.random.Generator,
+    counted: Bools | None = None,
+) -> Ints:
+    """Rows with one time are ordered at random. The shares are of the `counted` rows."""
+    if TIME not in rows.data or rows.data[TIME].isna().any():
         raise DataError("a split by time needs a timestamp in every interaction")
-    groups = rows.sources if per_user else np.zeros(len(rows), dtype=np.int64)
-    return _cut(groups, rows.data["timestamp"].to_numpy(), valid, test, 0.5)
+    groups = rows.sources if per_user else np.zeros(len(rows), dtype=np.int32)
+    order = lexical_order(groups, times.ranks(rows.data[TIME]), rng.integers(2**31, size=len(rows)))
+    return _cut(groups, order, valid, test, 0.5, counted)
 
 
 def skewed(rows: Edges, valid: float, test: float, rng: np.random.Generator) -> Ints:
@@ -36,7 +49,9 @@ def skewed(rows: Edges, valid: float, test: float, rng: np.random.Generator) -> 
     parts = (draws < 1).astype(np.int8) + (draws * share < test)
     parts *= share > 0
     emptied = np.bincount(rows.sources, parts == TRAIN, rows.matrix.shape[0]) == 0
-    parts[rows.matrix.indptr[:-1][emptied & (row_sizes(rows.matrix) > 0)]] = TRAIN
+    # The row that such a user keeps is drawn too, or it would always be their lowest id.
+    users = np.flatnonzero(emptied & ((sizes := row_sizes(rows.matrix)) > 0))
+    parts[rows.matrix.indptr[users] + rng.integers(sizes[users])] = TRAIN
     return parts
 
 
@@ -45,16 +60,24 @@ def _check(valid: float, test: float) -> None:
         raise KgcausalError(f"valid and test are shares that sum to under 1, not {valid}, {test}")
 
 
-def _cut(groups: Ints, keys: Floats, valid: float, test: float, rounding: Floats | float) -> Ints:
-    """In each group, the rows with the highest keys are test and the next highest valid."""
+def _cut(
+    groups: Ints,
+    order: Ints,
+    valid: float,
+    test: float,
+    rounding: Floats | float,
+    counted: Bools | None = None,
+) -> Ints:
+    """`order` runs through the groups in turn. Each ends in its valid rows, then its test rows."""
     _check(valid, test)
-    sizes = np.bincount(groups)
-    places = np.empty(len(groups), dtype=np.int64)
-    places[np.lexsort((keys, groups))] = np.arange(len(groups))
-    from_end = np.cumsum(sizes)[groups] - 1 - places
+    counted = np.ones(len(groups), dtype=bool) if counted is None else counted
+    sizes = np.bincount(groups, counted)
+    so_far = np.empty(len(groups), dtype=np.int64)
+    so_far[order] = counted[order].cumsum()
+    later = sizes.cumsum()[groups] - so_far
 
     def among_last(share: float) -> Ints:
         count = np.minimum(np.floor(share * sizes[groups] + rounding), sizes[groups] - 1)
-        return (from_end < count).astype(np.int8)
+        return (later < count).astype(np.int8)
 
     return among_last(valid + test) + among_last(test)

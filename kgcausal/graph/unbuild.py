@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.graph.edges import Layer
+from kgcausal.arrays import without
+from kgcausal.graph.edges import Edges, Layer
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
+from kgcausal.graph.leaks import known_pairs
+
+_LOGGED = ("train", "valid")
 
 
 def attribute_rows(graph: KnowledgeGraph, layer: Layer, source: str, target: str) -> pd.DataFrame:
@@ -28,10 +32,13 @@ def tables_of(graph: KnowledgeGraph) -> dict[str, Any]:
     wide = cells.drop_duplicates(["user", "relation"]).pivot(
         index="user", columns="relation", values="value"
     )
+    logs = {part: getattr(graph, part).log.table(graph.users, graph.items) for part in _LOGGED}
+    parts = {
+        part: _rated_high(graph, log) for part, log in (logs | {"test": graph.test_log}).items()
+    }
     tables = {
-        "train": graph.train.table(graph.users, graph.items),
-        "valid": graph.valid.table(graph.users, graph.items),
-        "test": graph.test.copy(),
+        **parts,
+        "left_out": left_out(graph, parts["train"], parts["valid"]),
         "attributes": attribute_rows(graph, Layer.ITEM_ATTRIBUTES, "item", "value"),
         "triples": attribute_rows(graph, Layer.FACTS, "head", "tail"),
         "items": pd.DataFrame({"item": items, "title": graph.titles}),
@@ -42,6 +49,22 @@ def tables_of(graph: KnowledgeGraph) -> dict[str, Any]:
         "features": {name: _features(graph, name) for name in graph.modality_names},
     }
     return {name: table for name, table in tables.items() if len(table)}
+
+
+def _rated_high(graph: KnowledgeGraph, log: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows that only `min_rating` keeps from being read back as positives."""
+    high = pd.Series(graph.positives.rated_high(log))
+    if not high.all():
+        high &= high.groupby([log["user"], log["item"]]).transform("last")
+    return log[high].reset_index(drop=True)
+
+
+def left_out(graph: KnowledgeGraph, *exported: pd.DataFrame) -> pd.DataFrame:
+    """The pairs that lists leave out, and that none of these tables has."""
+    rest = graph.seen.matrix
+    for rows in exported:
+        rest = without(rest, known_pairs(rows[["user", "item"]], graph.users, graph.items).matrix)
+    return Edges.bare(rest).table(graph.users, graph.items)
 
 
 def _features(graph: KnowledgeGraph, name: str) -> pd.DataFrame:

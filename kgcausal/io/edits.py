@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kgcausal.errors import EditError
+from kgcausal.files import note_input
 from kgcausal.graph.edits import Edit, parse_edits
 
 _NOT_SPACE = re.compile(r"\S")
@@ -13,6 +14,7 @@ _NOT_SPACE = re.compile(r"\S")
 
 def read_edits(path: Path) -> list[Edit]:
     """Read JSON or JSON Lines that holds edits, lists of edits or explanations."""
+    note_input(path)
     try:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:

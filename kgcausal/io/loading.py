@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from kgcausal.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.io.dialect import Conventions
-from kgcausal.io.layouts import recognise
-from kgcausal.io.layouts.own import files_in
+from kgcausal.io.layouts import Layout, recognise
+from kgcausal.io.layouts.own import files_in, tables_by_name
 from kgcausal.io.manifest.assemble import assemble
-from kgcausal.io.manifest.spec import MANIFEST, parse_manifest, read_manifest
+from kgcausal.io.manifest.spec import MANIFEST, Manifest, parse_manifest, read_manifest
 from kgcausal.io.rdf.files import is_rdf
 from kgcausal.io.rdf.restore import read_own_rdf
 from kgcausal.io.tables import table_name
@@ -32,11 +32,13 @@ def load(
     encoding: str | None = None,
     day_first: bool | None = None,
     decimal: Literal[".", ","] | None = None,
+    addition: bool = False,
 ) -> KnowledgeGraph:
     """Read a folder, a graph.toml, one table of interactions, or a public set by its name.
 
-    `manifest` stands in for a folder's graph.toml. Every interaction is a positive unless
-    `min_rating` is given, and text is UTF-8 unless `encoding` or the layout says otherwise.
+    `manifest` stands in for a folder's graph.toml. A row rated under `min_rating` is no positive.
+    Text is UTF-8 unless `encoding` or the layout says otherwise. An `addition` is data for
+    `model.update`, which need not have interactions.
     """
     given = Conventions.checked({"encoding": encoding, "day_first": day_first, "decimal": decimal})
     path = Path(data)
@@ -44,18 +46,20 @@ def load(
         from kgcausal.datasets.public import fetch
 
         path = fetch(str(data))
-    if manifest is not None:
-        return assemble(parse_manifest(dict(manifest), "the manifest"), path, given, min_rating)
-    if (path / MANIFEST).is_file():
+    if manifest is None and (path / MANIFEST).is_file():
         path /= MANIFEST
-    if path.is_dir():
-        return _load_layout(path, given, min_rating)
-    if is_rdf(path):
+    folder, notes = path.parent, list[str]()
+    if manifest is not None:
+        spec, folder = parse_manifest(dict(manifest), "the manifest"), path
+    elif path.is_dir():
+        (spec, notes), folder = _layout_of(path, given, addition), path
+    elif is_rdf(path):
         return read_own_rdf(path, given.codec, min_rating)
-    if suffix_of(path) == ".toml":
-        return assemble(read_manifest(path), path.parent, given, min_rating)
-    alone = parse_manifest({"interactions": path.name}, path)
-    return assemble(alone, path.parent, given, min_rating)
+    elif suffix_of(path) == ".toml":
+        spec = read_manifest(path)
+    else:
+        spec = parse_manifest({"interactions": path.name}, path)
+    return assemble(spec, folder, given, min_rating, notes, addition)
 
 
 def from_rdflib(source: rdflib.Graph, manifest: Mapping[str, Any] | None = None) -> KnowledgeGraph:
@@ -73,8 +77,12 @@ def from_rdflib(source: rdflib.Graph, manifest: Mapping[str, Any] | None = None)
         return load(folder, manifest=sections)
 
 
-def _load_layout(folder: Path, given: Conventions, min_rating: float | None) -> KnowledgeGraph:
-    if (layout := recognise(folder, given.codec)) is None:
+def _layout_of(folder: Path, given: Conventions, addition: bool) -> tuple[Manifest, list[str]]:
+    """With notes on the files that it leaves unread."""
+    layout = recognise(folder, given.codec)
+    if layout is None and addition and (tables := tables_by_name(folder)):
+        layout = Layout("kgcausal", tables)
+    if layout is None:
         raise DataError(
             f"{folder} has no interactions or train table (.csv, .tsv or .parquet), no {MANIFEST}, "
             f"and no known layout. To map its files, run: kgcausal init {folder}"
@@ -85,7 +93,7 @@ def _load_layout(folder: Path, given: Conventions, min_rating: float | None) -> 
         for path in files_in(folder)
         if table_name(path) and path.name not in named
     ]
-    return assemble(parse_manifest(layout.manifest, folder), folder, given, min_rating, unread)
+    return parse_manifest(layout.manifest, folder), unread
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from kgcausal.errors import DataError
+from kgcausal.errors import DataError, NoRowsError
 from kgcausal.graph.schema import Schema, missing_column
 from kgcausal.io.delimited import find_header, split_rows
 from kgcausal.io.dialect import ROW_NUMBER, Dialect
@@ -43,7 +43,7 @@ def read_table(path: Path, schema: Schema, dialect: Dialect) -> pd.DataFrame:
 def labelled(table: pd.DataFrame, path: Path, dialect: Dialect) -> pd.DataFrame:
     """With what later checks on its cells need to know."""
     if not len(table):
-        raise DataError(f"{path} is empty: it has no rows")
+        raise NoRowsError(f"{path} is empty: it has no rows")
     table.attrs = {"source": str(path), "day_first": dialect.day_first, "decimal": dialect.decimal}
     return table
 
@@ -118,7 +118,7 @@ def _read_text(path: Path, schema: Schema, dialect: Dialect) -> pd.DataFrame:
         blocks.append(block if np.all(filled) else block.filter(filled))
         numbers.append(rows if np.all(filled) else rows[filled])
     if not blocks:
-        raise DataError(f"{path} is empty: it has no rows")
+        raise NoRowsError(f"{path} is empty: it has no rows")
     table = pa.concat_tables(blocks)
     blocks.clear()
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from kgcausal.errors import DataError
+from kgcausal.files import note_input
 from kgcausal.io.limits import FREELY_UNPACKED, MAX_LINE, MAX_UNPACKING
 from kgcausal.progress import progress_bar
 
@@ -29,6 +30,7 @@ def reading(path: Path, encoding: str = "utf-8") -> Iterator[None]:
     """Turn what libraries raise about a file into one message."""
     if not path.is_file():
         raise DataError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    note_input(path)
     try:
         yield
     except UnicodeError:

@@ -1,20 +1,19 @@
 """The gap between the best and the worst group's mean, with an interval that allows for the choice.
 
-The largest studentised difference over all pairs of groups is compared with its distribution
-under random relabelling. That gives one p-value and intervals that hold for all pairs at once.
+The largest studentised difference, over all pairs of groups and all measures, is compared with its
+distribution under random relabelling. That gives p-values and intervals that hold for all at once.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.metrics.significance import ALPHA, draws_for, p_value
 
-LEVEL = 0.95
-_MOST_DRAWS, _FEWEST_DRAWS = 1999, 199
-_WORK = 20_000_000  # draws x users, which decides the number of draws between those two
 _PRIOR_USERS = 10  # a small group's variance leans on the pooled one, as if on this many users
 _PIECES = 4
 _Z = 1.959964
@@ -23,51 +22,70 @@ _Z = 1.959964
 @dataclass(frozen=True)
 class Gap:
     means: Floats
-    margins: Floats  # half of each group's own 95% interval
     size: float
     interval: tuple[float, float]
     p_value: float
+    shown: float  # the largest difference between two groups that are shown to differ
     clearest: tuple[int, int]  # the better and the worse of the two groups that differ most surely
 
     @property
     def significant(self) -> bool:
-        return self.interval[0] > 0
+        return self.shown > 0
 
 
-def gap_between(
-    values: Floats, groups: Ints, rng: np.random.Generator, inflation: float = 1.0
-) -> Gap:
-    """`groups` numbers the values' groups from 0, with none empty.
+class GapTest:
+    """Of several measures of the same users, a row for each."""
 
-    `inflation` multiplies the variances, for values that an adjustment has made less certain.
-    """
+    def __init__(
+        self,
+        values: Floats,
+        groups: Ints,
+        rng: np.random.Generator,
+        inflations: Sequence[float] | float = 1.0,
+        tests: int = 1,
+    ) -> None:
+        """`groups` numbers the users' groups from 0, with none empty.
+
+        `inflations` multiply the variances, of measures that an adjustment has made less certain.
+        `tests` is how many share the allowance.
+        """
+        values, sizes = values[:, np.argsort(groups, kind="stable")], np.bincount(groups)
+        users, null = np.arange(len(groups)), []
+        at_once = (1 << 21) // max(len(users), len(sizes) ** 2) // len(values)
+        for chunk in slices(draws_for(len(users), tests), at_once):
+            orders = rng.permuted(np.tile(users, (chunk.stop - chunk.start, 1)), axis=1)
+            differences, errors = _pairs(*_moments(values.take(orders, axis=1), sizes))
+            null.append((differences / errors).max(axis=(0, 2, 3)))
+        self._null = np.sort(np.concatenate(null))
+        self._means, variances = _moments(values, sizes)
+        self._pairs = _pairs(self._means, variances * np.reshape(inflations, (-1, 1)))
+        self.p_value = p_value(self._null, np.divide(*self._pairs).max())
+
+    def gaps(self, allowance: int = 1) -> list[Gap]:
+        """For each measure, at a level of ALPHA over the `allowance`."""
+        beyond = int(ALPHA / allowance * (len(self._null) + 1) + 1e-9)
+        critical = self._null[-beyond] * (1 + 2e-9) + 2e-12
+        found = []
+        for means, differences, errors in zip(self._means, *self._pairs, strict=True):
+            statistics = differences / errors
+            margins = critical * errors * (1 - np.eye(len(means)))
+            better, worse = np.unravel_index(statistics.argmax(), statistics.shape)
+            gap = Gap(
+                means,
+                float(differences.max()),
+                (float((differences - margins).max()), float((differences + margins).max())),
+                min(allowance * p_value(self._null, statistics.max()), 1.0),
+                float(differences[statistics > critical].max(initial=0)),
+                (int(better), int(worse)),
+            )
+            found.append(gap)
+        return found
+
+
+def margins_of(values: Floats, groups: Ints) -> Floats:
+    """Half of each group's own 95% interval for its mean."""
     order = np.argsort(groups, kind="stable")
-    values, sizes = values[order], np.bincount(groups)
-    draws = int(np.clip(_WORK // len(values), _FEWEST_DRAWS, _MOST_DRAWS))
-    null = []
-    for chunk in slices(draws, (1 << 21) // max(len(values), len(sizes) ** 2)):
-        shuffled = rng.permuted(np.tile(values, (chunk.stop - chunk.start, 1)), axis=1)
-        differences, errors = _pairs(*_moments(shuffled, sizes))
-        null.append((differences / errors).max(axis=(1, 2)))
-    extremes = np.sort(np.concatenate(null))
-    critical = extremes[int(np.ceil(LEVEL * (draws + 1))) - 1] * (1 + 1e-9)
-    means, variances = _moments(values, sizes)
-    variances = variances * inflation
-    differences, errors = _pairs(means, variances)
-    statistics = differences / errors
-    np.fill_diagonal(errors, 0)
-    better, worse = np.unravel_index(statistics.argmax(), statistics.shape)
-    return Gap(
-        means,
-        _Z * np.sqrt(variances),
-        float(differences.max()),
-        (
-            float((differences - critical * errors).max()),
-            float((differences + critical * errors).max()),
-        ),
-        float((1 + np.sum(extremes >= statistics.max() / (1 + 1e-9))) / (draws + 1)),
-        (int(better), int(worse)),
-    )
+    return _Z * np.sqrt(_moments(values[order], np.bincount(groups))[1])
 
 
 def variance_inflation(groups: Ints, covariate: Floats) -> float:

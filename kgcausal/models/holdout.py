@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Bools, Floats, Ints, row_sizes
+from kgcausal.arrays import Bools, Floats, Ints, row_sizes, without
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.ranking import ndcg, recall
 from kgcausal.models.ranking import EMPTY
@@ -24,15 +24,16 @@ class Holdout:
 
     @classmethod
     def valid(cls, graph: KnowledgeGraph) -> Holdout:
-        rows = _without(graph.valid.matrix, graph.train.matrix)
-        return cls(rows, _without(graph.seen.matrix, rows), row_sizes(rows))
+        held = without(graph.valid.logged.matrix, graph.train.logged.matrix)
+        rows = without(graph.valid.matrix, graph.train.logged.matrix)
+        return cls(rows, without(graph.seen.matrix, held), row_sizes(rows))
 
     @classmethod
     def test(cls, graph: KnowledgeGraph) -> Holdout:
         users, items = graph.users.find(graph.test["user"]), graph.items.find(graph.test["item"])
         known = (users >= 0) & (items >= 0)
         seen = graph.seen.matrix
-        rows = _without(Edges.build(users[known], items[known], seen.shape).matrix, seen)
+        rows = without(Edges.build(users[known], items[known], seen.shape).matrix, seen)
         misses = np.bincount(users[(users >= 0) & ~known], minlength=len(graph.users))
         return cls(rows, seen, row_sizes(rows) + misses, graph.test["user"][users < 0].nunique())
 
@@ -61,7 +62,3 @@ class Holdout:
         count = len(users) + self.unknown_users
         quality = self.quality(users, lists[users], k)
         return {name: float(v.sum() / count) if count else None for name, v in quality.items()}
-
-
-def _without(rows: csr_array, others: csr_array) -> csr_array:
-    return rows - rows * others

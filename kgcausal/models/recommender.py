@@ -22,6 +22,7 @@ from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import Id
 from kgcausal.graph.placebo import attribute_signal
 from kgcausal.graph.schema import SCHEMAS, conform, fail_at
+from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import (
     CELLS_AT_ONCE,
@@ -34,6 +35,7 @@ from kgcausal.models.ranking import (
 )
 from kgcausal.models.settings import Settings, choose_device
 
+TRAINING = "training"  # the part that holds the users' weights, for updates
 Tensors = dict[str, Tensor]
 Built = TypeVar("Built")
 
@@ -51,7 +53,7 @@ class Recommender(ABC):
         self.weights: Tensors = {}
         self.tuned: dict[str, float] = {}  # what training chose on validation
         self.parts: dict[str, Tensors] = {}  # saved beside the weights, such as the path sampler
-        self.fixes: tuple[str, ...] = ()  # what `kgcausal.fix` has done to it, in words
+        self.applied_fixes: tuple[AppliedFix, ...] = ()
         self.attribute_signal: dict[str, Any] | None = None  # the placebo test, at training
         self._graph: KnowledgeGraph | None = None
         self._cache: dict[object, Any] = {}
@@ -103,6 +105,11 @@ class Recommender(ABC):
             raise KgcausalError("the model is not fitted: call fit(graph) first")
         return self._graph
 
+    @property
+    def fixes(self) -> tuple[str, ...]:
+        """What `kgcausal.fix` has done to it, in words."""
+        return tuple(map(str, self.applied_fixes))
+
     def fit(self, graph: KnowledgeGraph, user_weights: Floats | None = None) -> Self:
         """Train from scratch. Without valid rows, a tenth is held out to tune on, then put back.
 
@@ -120,7 +127,9 @@ class Recommender(ABC):
             raise KgcausalError(f"user_weights must be {len(graph.users):,} positive numbers")
         graph = self._prepared(graph)
         self.weights, self.tuned = self._train(graph.without_test(), counts / counts.mean())
-        self._graph, self._cache, self.parts, self.fixes = graph, {}, {}, ()
+        self._graph, self._cache, self.parts, self.applied_fixes = graph, {}, {}, ()
+        if user_weights is not None:
+            self.parts[TRAINING] = {"user_weights": torch.from_numpy(counts / counts.mean())}
         self.test_attributes()
         return self
 
@@ -160,10 +169,11 @@ class Recommender(ABC):
         """The same weights on the edited graph, by a plain full forward pass."""
         return self.with_graph(self.graph.edit(edits))
 
-    def update(self, new_rows: pd.DataFrame | KnowledgeGraph, **options: Any) -> Self:
+    def update(self, new_rows: pd.DataFrame | KnowledgeGraph | None = None, **options: Any) -> Self:
         """A new model that has learnt from further interactions too, by CIGC; this one stays whole.
 
-        Tables as in `from_tables` may come with them. docs/cigc.md has the other options.
+        Tables as in `from_tables` may come with them, or alone. Fixes are carried over.
+        docs/cigc.md has the other options.
         """
         from kgcausal.debias.cigc.update import update
 
@@ -183,7 +193,8 @@ class Recommender(ABC):
     def recommend(self, users: Id | Iterable[Id] | None = None, k: int = 10) -> pd.DataFrame:
         """The columns user, item, rank and score, for these users or for all.
 
-        A list leaves out the user's train and valid items, so it may be shorter than k.
+        A list leaves out every item of which the user has a row outside `test`, so it may be
+        shorter than k.
         """
         positions = self.graph.users.select(users)
         return self.table_of(positions, self.lists(positions, k))

@@ -30,7 +30,7 @@ def audit_text(figures: dict[str, Any]) -> str:
     for name, side in figures["users"].items():
         rows = [
             [
-                label,
+                f"{label} (too small)" if group["small"] else label,
                 group["n"],
                 shown(group["history"], ".0f"),
                 *map(shown, (group["ndcg"], group["recall"])),
@@ -57,7 +57,7 @@ def audit_text(figures: dict[str, Any]) -> str:
 
 def fix_verdict(figures: dict[str, Any]) -> str:
     if not figures["strength"]:
-        return "No strength was fairer within the allowed loss of NDCG, so nothing was changed."
+        return f"Nothing was changed: {figures['reason']}."
     start, end = (
         next(r for r in figures["curve"] if r["strength"] == s) for s in (0, figures["strength"])
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from kgcausal.debias.comparison import MEASURES
-from kgcausal.io.atomic import check_output
+from kgcausal.files import check_output
 from kgcausal.report.pages import write_text
 from kgcausal.report.pictures import PICTURES, save_figure
 from kgcausal.terminal import printable, table

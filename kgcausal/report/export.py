@@ -22,7 +22,7 @@ from kgcausal.arrays import Ints
 from kgcausal.errors import KgcausalError
 from kgcausal.explain import Explainer, Explanation
 from kgcausal.explain.question import Question
-from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.files import atomic_write, check_destination
 from kgcausal.io.lists import spreadsheet_csv
 from kgcausal.io.rdf.explanations import explanation_triples
 from kgcausal.io.rdf.files import is_rdf, write_triples
@@ -30,7 +30,7 @@ from kgcausal.io.rdf.vocabulary import PREFIXES
 from kgcausal.store import fingerprint
 
 _SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".csv", ".html")
-_CSV_COLUMNS = "user item rank kind status minimality new_rank replacement text edits"
+_CSV_COLUMNS = "user item rank kind status minimality new_rank replacement text edits scope"
 _ROWS_PER_GROUP = 8192
 
 
@@ -45,7 +45,7 @@ _PATH = [
     ("item_via", _CHAIN),
 ]
 _FIELDS = [
-    *_texts("user item question kind status minimality replacement text search reason"),
+    *_texts("user item question kind status minimality replacement text search reason scope"),
     *((name, pa.int64()) for name in ("k", "rank", "new_rank", "evaluations", "proof_evaluations")),
     ("cost", pa.float64()),
     ("attribute_signal", pa.bool_()),

@@ -17,17 +17,29 @@ def signal_text(signal: dict[str, Any]) -> str:
     if signal["informative"] is None:
         return f"Attribute signal: {signal['reason']}."
     sources = {f" in {name}": verdict for name, verdict in signal["sources"].items()}
-    verdicts = "; ".join(
-        f"{'yes' if verdict['informative'] else 'none'}{place} (z = {verdict['z']})"
-        for place, verdict in (sources or {"": signal}).items()
-        if verdict["z"] is not None
-    )
-    advice = (
-        " Where there is none, items that share an attribute are no more alike than shuffled ones, "
-        "so attribute explanations will hold on the model and may mean nothing. Check that the "
+    tested = {
+        place: one for place, one in (sources or {"": signal}).items() if one["z"] is not None
+    }
+    verdicts = "; ".join(_verdict_text(place, verdict) for place, verdict in tested.items())
+    lacking = any(not one["informative"] and "shift" not in one for one in tested.values())
+    advice = lacking * (
+        " Where there is none, items that share an attribute are no more alike than shuffled ones."
+    ) + (not signal["informative"]) * (
+        " Attribute explanations will hold on the model and may mean nothing. Check that the "
         "attributes belong to these item ids."
     )
-    return printable(f"Attribute signal: {verdicts}.{'' if signal['informative'] else advice}")
+    return printable(f"Attribute signal: {verdicts}.{advice}")
+
+
+def _verdict_text(place: str, verdict: dict[str, Any]) -> str:
+    if "shift" not in verdict:
+        return f"{'yes' if verdict['informative'] else 'none'}{place} (z = {verdict['z']})"
+    by = verdict["shift"]
+    return (
+        f"a wrong join{place}: a shift of {by:+} fits better (z = {verdict['shift_z']} against "
+        f"{verdict['z']}), which gives each item's attributes to the item {abs(by)} "
+        f"{'before' if by < 0 else 'after'} it in the order of the table's {verdict['shift_order']}"
+    )
 
 
 def graph_text(facts: dict[str, Any]) -> str:

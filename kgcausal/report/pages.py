@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kgcausal.explain import Explanation
 from kgcausal.explain.wording import proof
 from kgcausal.fairness.findings import cause_label
-from kgcausal.io.atomic import atomic_write, check_output
+from kgcausal.files import atomic_write, check_output
 from kgcausal.report import drawing, pictures
 from kgcausal.report.audit_text import fix_verdict, furthest_first, shown
 from kgcausal.terminal import printable

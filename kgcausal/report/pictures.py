@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kgcausal.errors import KgcausalError
-from kgcausal.io.atomic import atomic_write
+from kgcausal.files import atomic_write
 from kgcausal.report.audit_text import furthest_first
 from kgcausal.report.drawing import FONT, STYLES, WIDTH, Drawing
 from kgcausal.terminal import printable

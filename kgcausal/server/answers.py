@@ -148,7 +148,9 @@ class Answers:
 
     def audit(self, request: requests.Audit) -> dict[str, Any]:
         groups = request.user_group, request.item_group
-        return audit(self._model, *groups, request.k, causes=request.causes).figures
+        return audit(
+            self._model, *groups, request.k, min_group=request.min_group, causes=request.causes
+        ).figures
 
 
 def audit_page(figures: Reply) -> Reply:

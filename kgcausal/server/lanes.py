@@ -28,7 +28,7 @@ class Lane:
         self._answers, self._workers, self.seconds = answers, workers, seconds
         self._room = most_waiting
         self._pool = Pool(answers, workers)
-        # Workers are forked at the first request, which had better be before any connection.
+        # Workers are forked at the first request, and no caller should wait for that.
         self._pool.submit(Answers.model, None, seconds).result()
 
     async def run(self, answer: Answer, request: requests.Request) -> Reply:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from kgcausal.explain.question import Kind, Search
+from kgcausal.fairness.user_groups import MIN_GROUP
 from kgcausal.graph.edits import Op
 from kgcausal.graph.ids import as_id
 
@@ -107,5 +108,6 @@ class Audit(Request):
     user_group: list[Name] = Field(default_factory=list, max_length=4)
     item_group: list[Name] = Field(default=["popularity"], max_length=4)
     k: K = 10
+    min_group: int = Field(default=MIN_GROUP, ge=1, le=10**9)
     causes: bool = True
     format: Literal["json", "html"] = "json"

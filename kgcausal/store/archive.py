@@ -15,15 +15,18 @@ from safetensors.torch import load, save
 
 from kgcausal import __version__
 from kgcausal.errors import ModelFileError
-from kgcausal.io.atomic import atomic_write, check_destination
+from kgcausal.files import atomic_write, check_destination, note_input
+from kgcausal.io.manifest.spec import MANIFEST
 from kgcausal.io.tables import table_name
 from kgcausal.models import Recommender
+from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.recommender import Tensors
 from kgcausal.models.settings import choose_device
 from kgcausal.store.graph_members import graph_members, read_graph
+from kgcausal.store.migrations import fixes_of_format_1, graph_of_format_1
 from kgcausal.store.registry import MODELS
 
-FORMAT, FORMAT_VERSION = "kgcausal-model", 1
+FORMAT, FORMAT_VERSION = "kgcausal-model", 2
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, SafetensorError),
     *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError),
@@ -41,7 +44,7 @@ def _members(model: Recommender) -> Iterator[tuple[str, bytes]]:
         "model": model.name,
         "settings": model.settings.model_dump(mode="json"),
         "tuned": model.tuned,
-        "fixes": model.fixes,
+        "fixes": [fix.model_dump(mode="json") for fix in model.applied_fixes],
         "attribute_signal": model.attribute_signal,
         "parts": sorted(model.parts),
     }
@@ -60,10 +63,26 @@ def fingerprint(model: Recommender) -> str:
 
 
 def check_model_path(path: Path) -> None:
-    """A slip of the hand must not put a model in the place of a table."""
+    """A slip of the hand must not put a model in the place of anything but a model."""
     check_destination(path)
-    if table_name(path):
-        raise ModelFileError(f"cannot write a model to {path}: that is a table's name")
+    if table_name(path) or path.name == MANIFEST:
+        raise ModelFileError(
+            f"cannot write a model to {path}: that is a table's name, or a manifest's"
+        )
+    if not _may_replace(path):
+        raise ModelFileError(
+            f"cannot write a model to {path}: it would replace a file that is no kgcausal model"
+        )
+
+
+def _may_replace(path: Path) -> bool:
+    if not path.exists() or not path.stat().st_size or path.suffix == ".kgc":
+        return True
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return json.loads(archive.read("manifest.json"))["format"] == FORMAT
+    except _DAMAGE:
+        return False
 
 
 def save_model(model: Recommender, path: str | PathLike[str]) -> None:
@@ -82,6 +101,7 @@ def load_model(path: str | PathLike[str], device: str = "auto") -> Recommender:
     if not Path(path).is_file():
         cause = "is a folder, not a saved model" if Path(path).is_dir() else "does not exist"
         raise ModelFileError(f"{path} {cause}: make one with kgcausal train")
+    note_input(Path(path))
     with Path(path).open("rb") as stream:
         try:
             return _read(zipfile.ZipFile(stream), device, str(path))
@@ -104,8 +124,13 @@ def _read(archive: zipfile.ZipFile, device: str, path: str) -> Recommender:
         raise ModelFileError(f"{path} holds a {name!r} model, which needs a newer kgcausal")
     model = MODELS[name](device=device, **manifest["settings"])
     model.weights, model.tuned = load(archive.read("weights.safetensors")), manifest["tuned"]
-    model.fixes = tuple(manifest["fixes"])
+    graph = read_graph(archive.read)
+    if version == 1:
+        graph = graph_of_format_1(graph)
+        model.applied_fixes = fixes_of_format_1(manifest["fixes"], graph)
+    else:
+        model.applied_fixes = tuple(map(AppliedFix.model_validate, manifest["fixes"]))
     model.attribute_signal = manifest.get("attribute_signal")
     for part in manifest["parts"]:
         model.parts[part] = load(archive.read(f"parts/{part}.safetensors"))
-    return model.with_graph(read_graph(archive.read))
+    return model.with_graph(graph)

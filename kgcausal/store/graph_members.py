@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,15 @@ import pandas as pd
 from safetensors.numpy import load, save
 from scipy.sparse import csr_array
 
-from kgcausal.graph import AttributeMap, Edges, IdMap, KnowledgeGraph
+from kgcausal.graph import AttributeMap, Edges, IdMap, Interactions, KnowledgeGraph
 from kgcausal.graph.ids import as_ids
+from kgcausal.graph.log import Log
+from kgcausal.graph.positives import Positives
 
 _ID_MAPS = ("users", "items", "modality_names")
 _ATTRIBUTE_MAPS = ("attributes", "user_vocabulary")
-_EDGES = (
-    *("train", "valid", "seen", "friends"),
-    *("item_attributes", "user_attributes", "facts", "modalities"),
-)
+_LOGS = ("train", "valid")
+_EDGES = ("seen", "friends", "item_attributes", "user_attributes", "facts", "modalities")
 
 
 def graph_members(graph: KnowledgeGraph) -> Iterator[tuple[str, bytes]]:
@@ -30,23 +31,26 @@ def graph_members(graph: KnowledgeGraph) -> Iterator[tuple[str, bytes]]:
         pairs: AttributeMap = getattr(graph, name)
         maps |= {f"{name}.relations": pairs.relations, f"{name}.values": pairs.values}
         arrays |= {f"{name}.relation_of": pairs.relation_of, f"{name}.value_of": pairs.value_of}
-    for name in _EDGES:
+    for name in _LOGS + _EDGES:
         edges: Edges = getattr(graph, name)
-        arrays[f"{name}.starts"] = edges.matrix.indptr.astype(np.int32)
-        arrays[f"{name}.targets"] = edges.matrix.indices.astype(np.int32)
+        rows = edges.log if isinstance(edges, Interactions) else edges
+        starts = rows.starts if isinstance(rows, Log) else rows.matrix.indptr
+        arrays[f"{name}.starts"] = starts.astype(np.int32)
+        arrays[f"{name}.targets"] = rows.targets.astype(np.int32)
         arrays[f"{name}.shape"] = np.array(edges.matrix.shape, dtype=np.int64)
-        yield f"graph/{name}.parquet", edges.data.to_parquet(index=False)
+        yield f"graph/{name}.parquet", rows.data.to_parquet(index=False)
     text = {
         "ids": {name: {"kind": ids.kind, "ids": list(ids)} for name, ids in maps.items()},
         "titles": graph.titles,
         "notes": graph.notes,
         "origin": graph.origin,
+        "positives": asdict(graph.positives),
     }
     yield "graph/text.json", json.dumps(text).encode()
     yield "graph/arrays.safetensors", save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
     yield (
         "graph/test.parquet",
-        graph.test.astype({"user": "str", "item": "str"}).to_parquet(index=False),
+        graph.test_log.astype({"user": "str", "item": "str"}).to_parquet(index=False),
     )
 
 
@@ -65,21 +69,26 @@ def read_graph(member: Callable[[str], bytes]) -> KnowledgeGraph:
             arrays[f"{name}.relation_of"],
             arrays[f"{name}.value_of"],
         )
-    for name in _EDGES:
+    positives = Positives(**text.get("positives", {}))
+    for name in _LOGS + _EDGES:
         targets = arrays[f"{name}.targets"]
         parts = (np.ones(len(targets), dtype=np.float32), targets, arrays[f"{name}.starts"])
         matrix = csr_array(parts, shape=tuple(arrays[f"{name}.shape"].tolist()))
         matrix.check_format(full_check=True)
         data = table(name)  # one without columns has lost its length
-        fields[name] = Edges(
-            matrix, data if data.shape[1] else pd.DataFrame(index=range(len(targets)))
-        )
+        data = data if data.shape[1] else pd.DataFrame(index=range(len(targets)))
+        if name in _LOGS:
+            log = Log(matrix.indptr, matrix.indices, data, matrix.shape[1])
+            fields[name] = Interactions.in_log(log, positives)
+        else:
+            fields[name] = Edges(matrix, data)
     test = table("test")
     return KnowledgeGraph(
         **fields,
         features={name: arrays[f"features.{name}"] for name in maps["modality_names"]},
         titles=tuple(text["titles"]),
-        test=test.assign(user=as_ids(test["user"]), item=as_ids(test["item"])),
+        positives=positives,
+        test_log=test.assign(user=as_ids(test["user"]), item=as_ids(test["item"])),
         notes=tuple(text["notes"]),
         origin=text.get("origin", {}),
     )

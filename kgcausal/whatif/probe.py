@@ -9,6 +9,7 @@ import numpy as np
 
 from kgcausal.arrays import Bools, Floats, Ints, slices
 from kgcausal.deadline import check_time
+from kgcausal.errors import ScoreError
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import CELLS_AT_ONCE, RESOLUTION, rounded
 from kgcausal.whatif.plain import plain_scores
@@ -57,6 +58,15 @@ class Probe:
             after[~np.isin(after, before)] if rank > k else before[~np.isin(before, after)][::-1]
         )
         return Outcome(rank, int(moved[0]) if len(moved) else None)
+
+    def ranks_under(self, changes: Ints) -> bool:
+        """Whether the model still ranks. Without any history, some give NaN or one score to all."""
+        try:
+            scores = self._scores(changes[None])[0]
+        except ScoreError:
+            return False
+        rivals = rounded(scores[np.isfinite(self.standing.scores)])
+        return bool(np.isfinite(rivals).all() and np.ptp(rivals) > 0)
 
     def suspects(self, removals: Ints, size: int, limit: int) -> Ints | None:
         """Subsets of the removals, by place, among which is every minimal one of this size that

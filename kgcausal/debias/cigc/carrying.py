@@ -16,17 +16,13 @@ from kgcausal.models.sparse import sparse_weights, stored_matrix
 
 def carried(model: LightGCN, growth: Growth) -> Tensors:
     """Whatever is new starts from zero."""
-    before, graph, old, weights = model.graph, growth.graph, growth.old, dict(model.weights)
+    graph, old, weights = growth.graph, growth.old, dict(model.weights)
     users, items = len(graph.users), len(graph.items)
     for name in ("item_ids", "item_bias"):
         weights[name] = _spread(weights[name], old.items, items)
     if model.settings.plain:
         weights["user_ids"] = _spread(weights["user_ids"], old.users, users)
-    sides = ("item_attributes", "facts", "user_attributes")
-    grew = any(
-        getattr(graph, name).matrix.nnz != getattr(before, name).matrix.nnz for name in sides
-    )
-    fresh = Vocabulary.of(graph, model.settings) if grew else None
+    fresh = Vocabulary.of(graph, model.settings) if growth.has_attributes else None
     for name, moves in (("attributes", old.attributes), ("user_attributes", old.user_vocabulary)):
         known = moves[weights[f"read_{name}"].numpy()]
         read = known if fresh is None else np.union1d(known, getattr(fresh, name))

@@ -13,7 +13,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Ints, column_sizes, row_sizes, slices
+from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes, slices
 from kgcausal.models.halves import Half, Halves
 from kgcausal.models.lightgcn.convolution import (
     Side,
@@ -39,7 +39,12 @@ class Increment:
     """Learns changes to the weights from the new rows."""
 
     def __init__(
-        self, forward: Forward, old: csr_array, new: csr_array, distillation: float
+        self,
+        forward: Forward,
+        old: csr_array,
+        new: csr_array,
+        distillation: float,
+        user_weights: Floats,
     ) -> None:
         """`forward` is the pass before any change; `old` and `new` hold the rows' strengths."""
         settings, weights = forward.settings, dict(forward.weights)
@@ -55,7 +60,7 @@ class Increment:
             for operator, side in ((past, items), (past.transposed, users))
         ]
         batches = settings.model_copy(update={"batch_users": min(settings.batch_users, _BATCH)})
-        self._halves = Halves((new > 0).astype(np.float32), np.ones(new.shape[0]), batches)
+        self._halves = Halves((new > 0).astype(np.float32), user_weights, batches)
         self._followers = {"item_ids": _followers(items, column_sizes(new), distillation)}
         if settings.plain:
             self._followers["user_ids"] = _followers(users, row_sizes(new), distillation)

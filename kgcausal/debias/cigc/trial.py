@@ -70,4 +70,4 @@ def _latest(everything: Edges, new: Edges, rng: np.random.Generator) -> Bools:
     if "timestamp" not in new.data or new.data["timestamp"].isna().any():
         return splits.at_random(new, _SHARE, 0, rng) == splits.VALID
     later = (everything.data["timestamp"] > new.data["timestamp"].min()).sum()
-    return splits.by_time(new, _SHARE, 0, per_user=later > 2 * len(new)) == splits.VALID
+    return splits.by_time(new, _SHARE, 0, later > 2 * len(new), rng) == splits.VALID

@@ -5,22 +5,28 @@ from __future__ import annotations
 from operator import add
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
+import torch
 from pydantic import Field
 from torch import Tensor
 
+from kgcausal.arrays import Floats
 from kgcausal.debias.cigc.carrying import carried
 from kgcausal.debias.cigc.incremental import Increment
 from kgcausal.debias.cigc.synchroniser import synchronised
 from kgcausal.debias.cigc.trial import Trial
 from kgcausal.errors import KgcausalError
 from kgcausal.explain.explainer import SAMPLER
+from kgcausal.fairness.fixes.carry import filled_weights, refixed, unfixed
 from kgcausal.graph import Edges, KnowledgeGraph
+from kgcausal.graph.build import build_graph, named_tables
 from kgcausal.graph.growth import grow
+from kgcausal.graph.schema import SCHEMAS
 from kgcausal.models import LightGCN, Recommender
 from kgcausal.models.lightgcn.forward import Forward
 from kgcausal.models.lightgcn.strengths import strength_weights
-from kgcausal.models.recommender import Tensors
+from kgcausal.models.recommender import TRAINING, Tensors
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
 from kgcausal.options import Options
@@ -29,7 +35,7 @@ Model = TypeVar("Model", bound=Recommender)
 
 _KEEPS = (1.0, 0.4, 0.12, 0.04)
 _SHARES = (0.0, 0.5, 1.0, 2.0)  # of the changes that training proposes
-_TABLES = ("valid", "test", "attributes", "triples", "items", "users", "friends", "features")
+_TABLES = [name for name in SCHEMAS if name not in ("interactions", "train")]
 
 
 class UpdateOptions(Options):
@@ -40,32 +46,42 @@ class UpdateOptions(Options):
     learning_rate: float = Field(default=0.03, gt=0)
 
 
-def update(model: Model, new_rows: pd.DataFrame | KnowledgeGraph, **given: Any) -> Model:
+def update(model: Model, new_rows: pd.DataFrame | KnowledgeGraph | None, **given: Any) -> Model:
     if not isinstance(model, LightGCN):
         raise KgcausalError(f"only a LightGCN can be updated, not {model!r}: fit it again")
     tables = {name: given.pop(name) for name in _TABLES if name in given}
     options = UpdateOptions.checked(given)
     if not isinstance(new_rows, KnowledgeGraph):
-        new_rows = KnowledgeGraph.from_tables(new_rows, **tables)
+        if not (named := named_tables({"interactions": new_rows, **tables})):
+            raise KgcausalError("update takes new rows, or tables such as attributes=...")
+        new_rows = build_graph(named, None, addition=True)
     elif tables:
         raise KgcausalError(f"with a graph of new rows, put {', '.join(tables)} in that graph")
-    growth = grow(model.graph, new_rows)
-    graph, updated = growth.graph, model.with_graph(growth.graph)
-    updated.weights, chosen = carried(model, growth), {"keep": 1.0}
+    trained = unfixed(model)
+    growth = grow(trained.graph, new_rows)
+    graph, updated = growth.graph, trained.with_graph(growth.graph)
+    updated.weights, chosen = carried(trained, growth), {"keep": 1.0}
+    user_weights: Floats = np.ones(len(graph.users))
+    if TRAINING in model.parts:
+        user_weights[:] = np.nan
+        user_weights[growth.old.users] = model.parts[TRAINING]["user_weights"].numpy()
+        user_weights = filled_weights(user_weights, graph, model)
+        updated.parts[TRAINING] = {"user_weights": torch.from_numpy(user_weights)}
     if len(growth.new_rows):
         weights = {name: values.to(model.device) for name, values in updated.weights.items()}
-        weights, chosen = _learnt(Forward(graph, model.settings, weights), growth.new_rows, options)
+        forward = Forward(graph, model.settings, weights)
+        weights, chosen = _learnt(forward, growth.new_rows, user_weights, options)
         updated.weights = {name: values.detach().cpu() for name, values in weights.items()}
     updated.tuned = model.tuned | chosen
-    if len(graph.item_attributes) != len(model.graph.item_attributes):
+    if growth.has_attributes:
         updated.test_attributes()
     if len(graph.attributes.relations) != len(model.graph.attributes.relations):
         updated.parts.pop(SAMPLER, None)
-    return updated
+    return refixed(updated, model)
 
 
 def _learnt(
-    forward: Forward, new: Edges, options: UpdateOptions
+    forward: Forward, new: Edges, user_weights: Floats, options: UpdateOptions
 ) -> tuple[Tensors, dict[str, float]]:
     trial = Trial(forward.graph, new, forward.settings.seed)
     old, shown = (
@@ -82,7 +98,7 @@ def _learnt(
     strengths = strength_weights(past + present)
     if not options.steps:
         return dict(forward.weights) | strengths, {"keep": keep}
-    increment = Increment(forward, past, present * shown, options.distillation)
+    increment = Increment(forward, past, present * shown, options.distillation, user_weights)
     settings = Settings(learning_rate=options.learning_rate, weight_decay=0)
     changes = train(
         increment.start(), increment.loss, settings, steps=options.steps, description="Updating"

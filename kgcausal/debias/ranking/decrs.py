@@ -41,7 +41,7 @@ def _groups(graph: KnowledgeGraph, settings: DecRSSettings) -> csr_array:
 def _drifts(graph: KnowledgeGraph, groups: csr_array) -> Floats:
     """The symmetric KL divergence between the mixes of the two halves, scaled from 0 to 1."""
     column(graph.train.data, "timestamp", DecRS.name)
-    late = splits.by_time(graph.train, 0, 0.5, per_user=True) == splits.TEST
+    late = splits.by_time(graph.train, 0, 0.5, True, np.random.default_rng(0)) == splits.TEST
     counts = [
         (kept_entries(graph.train.matrix, half) @ groups).toarray() + 0.5 for half in (late, ~late)
     ]

@@ -20,7 +20,6 @@ from kgcausal.arrays import Floats
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.needs import flags, given_propensities
 from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
-from kgcausal.debias.slate_log import clicks_of
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.models.halves import Halves
 from kgcausal.models.network import Weights
@@ -75,9 +74,6 @@ class DLCE(Backbone):
         "purchase",
         ("propensity",),
     )
-
-    def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
-        return clicks_of(graph, self.name)
 
     def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
         return graph.train.matrix, graph.valid.with_values(

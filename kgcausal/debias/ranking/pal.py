@@ -19,7 +19,6 @@ from kgcausal.arrays import Floats
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.needs import column
 from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
-from kgcausal.debias.slate_log import clicks_of, rewards
 from kgcausal.errors import DataError
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.models.halves import Halves
@@ -90,12 +89,13 @@ class PAL(Backbone):
     )
 
     def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
-        for edges in (graph.train, graph.valid):
-            column(edges.data, "position", self.name)
-        self._unclicked = graph.train.select(rewards(graph.train.data) == 0)
+        for rows in (graph.train, graph.valid):
+            column(rows.log.data, "position", self.name)
+        shown = graph.with_negatives().train
+        self._unclicked = shown.select(graph.train.matrix[shown.sources, shown.targets] == 0)
         if not len(self._unclicked):
             raise DataError("pal needs a click column, with rows that got no click")
-        return clicks_of(graph, self.name)
+        return graph
 
     def _network(self, graph: KnowledgeGraph, weights: Weights) -> Network:
         network = _Network(graph, self.settings, weights)

@@ -73,6 +73,6 @@ class CausE(MF):
     )
 
     def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
-        if not flags(graph.train.data, "random", self.name).any():
+        if not flags(graph.train.log.data, "random", self.name).any():
             raise DataError("cause needs some rows that were shown at random, with random = 1")
         return graph

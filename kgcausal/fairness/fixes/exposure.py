@@ -8,13 +8,16 @@ from scipy.sparse import csr_array
 
 from kgcausal.arrays import Floats, Ints, slices
 from kgcausal.fairness.item_groups import ItemGroups
+from kgcausal.metrics.exposure import disparity
 from kgcausal.metrics.ranking import position_weights
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, Lists, leave_out, top_k
+from kgcausal.models.recommender import Tensors
 from kgcausal.whatif.plain import user_scores
 
 _SAMPLE_CELLS, _FEWEST_USERS = 1 << 22, 1000
 _ROUNDS = 25
+_BONUSES = "item_bonuses"  # how much of the bias they are, so that an update can take them off
 _CONTROL = 0.05  # FairCo's gain, in standard deviations of the scores for a slot owed
 
 
@@ -35,9 +38,14 @@ class GroupBonuses:
         offsets = torch.from_numpy(self._groups.membership @ bonuses).float()
         return self._groups.slot_shares(top_k(self._scores + offsets, self._k).items)
 
-    def __call__(self, strength: float) -> Recommender:
+    def __call__(self, strength: float, most: float | None = None) -> Recommender:
+        """Stronger still, if that is needed to leave a disparity of at `most` so much."""
         bonuses = np.zeros(len(self._groups.labels))
         start = self._shares(bonuses)
+        if most is not None and (now := disparity(start, self._groups.target)) > most:
+            strength = max(strength, 1 - most / now)
+        if not strength:
+            return self._model
         goal = start + strength * (self._groups.target - start)
         steps, last = np.full(len(goal), 0.1 * _spread(self._scores.numpy())), np.zeros(len(goal))
         for _ in range(_ROUNDS):
@@ -46,9 +54,14 @@ class GroupBonuses:
             steps *= np.where(signs * last < 0, 0.5, 1.15)
             bonuses, last = bonuses + signs * steps, signs
         offsets = self._groups.membership @ bonuses
-        weights = self._model.weights
-        bias = weights["item_bias"] + torch.from_numpy(offsets - np.median(offsets)).float()
-        return self._model.with_weights(weights | {"item_bias": bias})
+        weights, added = self._model.weights, torch.from_numpy(offsets - np.median(offsets)).float()
+        changed = {name: weights.get(name, 0) + added for name in ("item_bias", _BONUSES)}
+        return self._model.with_weights(weights | changed)
+
+
+def without_bonuses(weights: Tensors) -> Tensors:
+    rest = {name: values for name, values in weights.items() if name != _BONUSES}
+    return rest | {"item_bias": weights["item_bias"] - weights.get(_BONUSES, 0)}
 
 
 def fairco(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,8 +17,9 @@ from kgcausal.fairness.disparities import Disparity, ExposureDisparity
 from kgcausal.fairness.fixes.erasure import adversarially_filtered, erased
 from kgcausal.fairness.fixes.exposure import GroupBonuses, fairco
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups, Target
-from kgcausal.fairness.probes import probe_auc, probed_users
-from kgcausal.fairness.user_groups import SMALL, Grouping, UserGroups
+from kgcausal.fairness.probes import FEWEST_PROBED, probe_auc, probed_users
+from kgcausal.fairness.user_groups import Grouping, UserGroups
+from kgcausal.graph import Edit
 from kgcausal.models import LightGCN, Recommender
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import Lists, rank_users
@@ -33,6 +35,7 @@ class Task:
     target: Target
     k: int
     seed: int
+    min_group: int
 
     @property
     def is_on_items(self) -> bool:
@@ -50,10 +53,11 @@ class Task:
         graph = self.model.graph
         if on_items:
             return dict.fromkeys(("valid", "test"), ExposureDisparity(self.item_groups(), graph))
-        gaps = quality_gaps(self.model, UserGroups.by(graph, self.group), self.k, self.seed)
+        groups = UserGroups.by(graph, self.group)
+        gaps = quality_gaps(self.model, groups, self.k, self.seed, self.min_group)
         if not gaps or not len(graph.valid):
             raise KgcausalError(
-                f"this fix needs valid and test rows for {SMALL} users in two groups"
+                f"this fix needs valid and test rows for {self.min_group} users in two groups"
             )
         return dict(zip(("valid", "test"), gaps, strict=True))
 
@@ -63,6 +67,7 @@ class Method(ABC):
     max_loss: ClassVar[float] = 0.01
     changes_scores: ClassVar[bool] = True
     measure: str
+    obstacle: str | None = None  # why no strength would change anything
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -72,6 +77,10 @@ class Method(ABC):
 
     @abstractmethod
     def unfairness(self, strength: float, lists: Ints, split: str) -> float: ...
+
+    def edits_at(self, strength: float) -> Sequence[Edit]:
+        """What it removes from the graph."""
+        return ()
 
     def lists_at(self, model: Recommender, strength: float, seen: csr_array) -> Lists:
         return rank_users(model.score_users, seen, model.graph.users.select(None), self.task.k)
@@ -100,9 +109,13 @@ class RemoveCauses(_OnDisparity):
         options = CauseOptions(fraction=1, max_causes=_MOST_CAUSES, seed=task.seed)
         choice = choose(task.model, self.disparities["valid"], task.k, options)
         self._edits = [choice.trials.suspects.edits[member] for member in choice.members]
+        self.obstacle = None if self._edits else "no attribute was found to cause it"
 
     def model_at(self, strength: float) -> Recommender:
-        return self.task.model.what_if(self._edits[: round(strength * _MOST_CAUSES)])
+        return self.task.model.what_if(self.edits_at(strength))
+
+    def edits_at(self, strength: float) -> Sequence[Edit]:
+        return self._edits[: max(round(strength * _MOST_CAUSES), strength > 0)]
 
 
 class Exposure(_OnDisparity):
@@ -170,7 +183,9 @@ class _OnVectors(Method):
         self._users = users[np.argsort(groups.of_user[users], kind="stable")]
         self._labels: Ints = np.unique(groups.of_user[self._users], return_inverse=True)[1]
         if self._labels.max(initial=0) < 1:
-            raise KgcausalError(f"this fix needs two groups of {SMALL} users in {groups.name!r}")
+            raise KgcausalError(
+                f"this fix needs two groups of {FEWEST_PROBED} users in {groups.name!r}"
+            )
         self._aucs: dict[float, float] = {}
 
     @abstractmethod

@@ -12,16 +12,19 @@ import pandas as pd
 
 from kgcausal.arrays import Floats
 from kgcausal.errors import KgcausalError, check_choice, check_count
+from kgcausal.fairness.fixes.carry import holders_of
 from kgcausal.fairness.fixes.methods import METHODS, Method, Task
 from kgcausal.fairness.item_groups import POPULARITY, Target
-from kgcausal.fairness.user_groups import Grouping
+from kgcausal.fairness.user_groups import MIN_GROUP, Grouping
 from kgcausal.models import Recommender
+from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import Lists
 from kgcausal.progress import progress_bar
 from kgcausal.threads import small_products
 
 _ERRORS = 1.0  # a loss counts as this many standard errors more, so that it holds on new rows too
+_NONE_FAIRER = "no strength was fairer within the allowed loss of NDCG"
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,9 +38,10 @@ class Fix:
     curve: pd.DataFrame
     model: Recommender | None  # None for FairCo, which re-ranks and changes no scores
     lists: pd.DataFrame
+    reason: str | None = None  # why nothing was changed
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("method", "group", "measure", "strength")
+        names = ("method", "group", "measure", "strength", "reason")
         curve = self.curve.astype(object).where(self.curve.notna(), None).to_dict("records")
         return {name: getattr(self, name) for name in names} | {"curve": curve}
 
@@ -63,14 +67,17 @@ def fix(
     target: Target = "catalogue",
     k: int = 10,
     seed: int = 0,
+    min_group: int = MIN_GROUP,
 ) -> Fix:
     """The fairest strength that loses at most `max_loss` of the validation NDCG, or the one given.
 
     Methods: remove-causes, exposure, fairco, erase, adversarial and reweight; see docs/fixes.md.
-    `max_loss` is 0.05 for erase and adversarial, and 0.01 for the others.
+    `max_loss` is 0.05 for erase and adversarial, and 0.01 for the others. A gap among users is
+    between the groups that have `min_group` users with held-out rows.
     """
     check_choice("method", method, METHODS)
     check_count("k", k)
+    check_count("min_group", min_group)
     check_count("seed", seed, minimum=0)
     max_loss = METHODS[method].max_loss if max_loss is None else max_loss
     for name, value in (("max_loss", max_loss), ("strength", strength or 0)):
@@ -79,8 +86,9 @@ def fix(
     holdouts = {"valid": Holdout.valid(model.graph), "test": Holdout.test(model.graph)}
     if strength is None and not len(holdouts["valid"].users):
         raise KgcausalError("choosing a strength takes valid rows: give a strength instead")
-    remedy = METHODS[method](Task(model, group, target, k, seed))
+    remedy = METHODS[method](Task(model, group, target, k, seed, min_group))
     strengths = remedy.strengths if strength is None else (strength,) * (strength > 0)
+    strengths = () if remedy.obstacle else strengths
     with progress_bar("Trying strengths", len(strengths), "strengths") as bar, small_products():
         best = start = _Trial.at(remedy, 0.0, holdouts)
         rows = [start.row]
@@ -91,17 +99,32 @@ def fix(
             if strength is not None or (fairer and _loss(start.ndcg, trial.ndcg) <= max_loss):
                 best = trial
             bar.update()
-    chosen, name = best.row["strength"], group if isinstance(group, str) else "*".join(group)
+    chosen = best.row["strength"]
+    edits = tuple(edit.to_dict() for edit in remedy.edits_at(chosen))
+    applied = AppliedFix(
+        method=method,
+        group=group if isinstance(group, str) else tuple(group),
+        strength=chosen,
+        target=target if isinstance(target, str) else dict(target),
+        k=k,
+        seed=seed,
+        min_group=min_group,
+        edits=edits,
+        holders=holders_of(edits, model.graph),
+        unfairness=best.row["test_unfairness"],
+    )
     fixed = best.model.with_graph(best.model.graph)
-    fixed.fixes = model.fixes + (f"{method} on {name}, at strength {chosen:g}",) * (chosen > 0)
+    fixed.applied_fixes = model.applied_fixes + (applied,) * (chosen > 0)
+    reason = "the strength was set to 0" if strength == 0 else remedy.obstacle or _NONE_FAIRER
     return Fix(
         method,
-        name,
+        applied.group_name,
         remedy.measure,
         chosen,
         pd.DataFrame(rows, dtype=np.float64),
         fixed if remedy.changes_scores else None,
         model.table_of(model.graph.users.select(None), best.lists),
+        None if chosen else reason,
     )
 
 

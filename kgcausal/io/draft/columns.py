@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from kgcausal.graph import cells
-from kgcausal.io.manifest.wide import NO, YES
+from kgcausal.graph.cells import NO, YES
 
 _NAMES = {
     "user": "user customer member client account reader viewer listener player visitor uid u",

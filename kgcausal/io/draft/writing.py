@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kgcausal.errors import DataError
-from kgcausal.io.atomic import atomic_write
+from kgcausal.files import atomic_write
 from kgcausal.io.dialect import Conventions
 from kgcausal.io.draft.tables import Guess
 from kgcausal.io.layouts import recognise

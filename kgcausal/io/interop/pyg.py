@@ -49,7 +49,7 @@ def _stored(columns: Mapping[str, pd.Series]) -> dict[str, Any]:
     for name in {"x", "ids", "node_id", "num_nodes", "edge_index"} & {*columns}:
         raise DataError(f"rename the column {name!r}: PyG's graph uses that name")
     return {
-        name: torch.tensor(cells.to_numpy())
+        name: torch.tensor(cells.to_numpy(None if isinstance(cells.dtype, np.dtype) else float))
         if pd.api.types.is_numeric_dtype(cells)
         else cells.to_numpy(object, na_value=None).tolist()
         for name, cells in columns.items()

@@ -9,9 +9,11 @@ import pandas as pd
 
 from kgcausal.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph
+from kgcausal.graph.unbuild import left_out
 
 EdgeType = tuple[str, str, str]  # source type, relation, target type
 VALUE = "value"  # the type of attribute values that came without one
+_HELD_OUT = ("valid", "test", "left_out")
 
 
 @dataclass
@@ -30,7 +32,10 @@ def typed_graph(graph: KnowledgeGraph) -> TypedGraph:
     types, tables = graph.origin.get("types", {}), graph.tables()
     user, interaction, item = types.get("interaction", ("user", "interacts", "item"))
     columns = tables["users"].drop(columns="user")
-    train, friends = tables["train"], tables.get("friends")
+    log = graph.train.log
+    latest = np.sort(graph.positives.rows(log.sources, log.targets, log.data))
+    train = log.table(graph.users, graph.items).take(latest).reset_index(drop=True)
+    friends = tables.get("friends")
     rows = [_rows(user, train["user"], interaction, item, train["item"])]
     if friends is not None:
         rows.append(
@@ -77,7 +82,8 @@ def typed_graph(graph: KnowledgeGraph) -> TypedGraph:
         name: np.where(graph.has_modality(name)[:, None], values, np.nan)
         for name, values in graph.features.items()
     }
-    typed.held_out = {name: tables[name] for name in ("valid", "test") if name in tables}
+    tables["left_out"] = left_out(graph, train, tables.get("valid", train[:0]))
+    typed.held_out = {name: tables[name] for name in _HELD_OUT if len(tables.get(name, ()))}
     return typed
 
 

@@ -17,13 +17,16 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def named_tables(folder: Path, encoding: str) -> dict[str, Any] | None:
+    manifest = tables_by_name(folder)
+    return manifest if "interactions" in manifest or "train" in manifest else None
+
+
+def tables_by_name(folder: Path) -> dict[str, Any]:
     tables = {name.lower(): file for name, file in _tables_in(folder, SCHEMAS).items()}
     if "interactions" in tables and "train" in tables:
         raise DataError(
             f"{folder / tables['interactions']} and {tables['train']} are the same table: keep one"
         )
-    if "interactions" not in tables and "train" not in tables:
-        return None
     manifest: dict[str, Any] = {
         name: {"file": file} for name, file in tables.items() if name != "features"
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from kgcausal.errors import DataError
+from kgcausal.errors import DataError, NoRowsError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.build import build_graph
 from kgcausal.graph.ids import among, as_ids
@@ -32,18 +32,21 @@ def assemble(
     conventions: Conventions,
     min_rating: float | None = None,
     notes: Sequence[str] = (),
+    addition: bool = False,
 ) -> KnowledgeGraph:
+    if manifest.interactions is None and manifest.train is None and not addition:
+        raise DataError(f"the manifest of {folder}: give either [interactions] or [train]")
     with Sources(manifest, folder, conventions) as sources:
-        assembly = _Assembly(manifest, sources)
+        assembly = _Assembly(manifest, sources, addition)
         tables = assembly.tables()
     origin = {"files": sources.files, "links": assembly.links}
     min_rating = manifest.min_rating if min_rating is None else min_rating
-    return build_graph(tables, min_rating, [*notes, *assembly.notes], origin)
+    return build_graph(tables, min_rating, [*notes, *assembly.notes], origin, addition=addition)
 
 
 class _Assembly:
-    def __init__(self, manifest: Manifest, sources: Sources) -> None:
-        self._manifest, self._sources = manifest, sources
+    def __init__(self, manifest: Manifest, sources: Sources, addition: bool) -> None:
+        self._manifest, self._sources, self._addition = manifest, sources, addition
         self._tables: dict[str, pd.DataFrame] = {}
         self._pieces: dict[str, list[pd.DataFrame]] = {"attributes": [], "triples": [], "items": []}
         self.notes: list[str] = []
@@ -58,8 +61,9 @@ class _Assembly:
             self._items(items)
         if manifest.users is not None:
             self._tables["users"] = self._users(manifest.users)
-        if manifest.friends is not None:
-            self._tables["friends"] = self._read(manifest.friends, "friends")
+        for name in ("friends", "left_out"):
+            if (source := getattr(manifest, name)) is not None:
+                self._tables[name] = self._read(source, name)
         for name, source in manifest.features.items():
             self._tables[f"features/{name}"] = self._read(source, f"features/{name}")
         for source in manifest.attributes:
@@ -82,13 +86,18 @@ class _Assembly:
         tables = [table for name, table in self._tables.items() if name != "test"]
         tables += [*self._pieces["items"], *self._pieces["attributes"]]
         found = [as_ids(table[kind]).cat.categories for table in tables if kind in table]
-        return found[0].append(found[1:]).unique()
+        return pd.Index([], dtype="str").append(found).unique()
 
     def _interactions(self) -> None:
         for name in ("interactions", *_PARTS):
             if (source := getattr(self._manifest, name)) is None:
                 continue
-            table = self._read(source, name)
+            try:
+                table = self._read(source, name)
+            except NoRowsError:
+                if self._addition:
+                    continue
+                raise
             whole = {"train" if name == "interactions" else name: table}
             for part, rows in (_split(table, source.split) if source.split else whole).items():
                 if part in self._tables:

@@ -123,6 +123,7 @@ class Manifest(Conventions):
     train: Interactions | None = None
     valid: Interactions | None = None
     test: Interactions | None = None
+    left_out: Source | None = None
     items: Some[Wide] = ()
     users: Wide | None = None
     attributes: Some[Source] = ()
@@ -133,8 +134,8 @@ class Manifest(Conventions):
     rdf: Rdf = Rdf()
 
     @model_validator(mode="after")
-    def _has_interactions(self) -> Self:
-        if (self.interactions is None) == (self.train is None):
+    def _one_training_table(self) -> Self:
+        if self.interactions is not None and self.train is not None:
             raise ValueError("give either [interactions] or [train]")
         return self
 

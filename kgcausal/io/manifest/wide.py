@@ -12,11 +12,11 @@ import pandas as pd
 from kgcausal.arrays import Floats
 from kgcausal.errors import DataError
 from kgcausal.graph import cells
+from kgcausal.graph.bins import even_edges, spelt
+from kgcausal.graph.cells import NO, YES
 from kgcausal.graph.ids import as_id, as_ids
 from kgcausal.graph.schema import fail_at, source_of
 from kgcausal.io.manifest.spec import Attribute, Recoding
-
-YES, NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n")
 
 
 def long_rows(table: pd.DataFrame, key: str, attributes: Mapping[str, Attribute]) -> pd.DataFrame:
@@ -48,9 +48,9 @@ def long_rows(table: pd.DataFrame, key: str, attributes: Mapping[str, Attribute]
 
 def columns_of(table: pd.DataFrame, relation: str, attribute: Attribute) -> list[str]:
     """In the table's own capitals."""
-    spelt = {name.casefold(): name for name in table}
+    capitals = {name.casefold(): name for name in table}
     wanted = attribute.flags or (attribute.column or relation,)
-    return [name if name in table else spelt.get(name.casefold(), name) for name in wanted]
+    return [name if name in table else capitals.get(name.casefold(), name) for name in wanted]
 
 
 def _flagged(table: pd.DataFrame, column: str, relation: str) -> pd.Series:
@@ -87,18 +87,19 @@ def _binned(numbers: Floats, recoding: Recoding) -> np.ndarray:
     if width := recoding.width:
         with np.errstate(over="ignore", invalid="ignore"):
             steps, places = np.unique(np.floor(np.round(numbers / width, 9)), return_inverse=True)
-            return np.array([_span(n * width, (n + 1) * width, whole) for n in steps])[places]
+            # 15 digits drop the round-off of products such as 3 * 0.1.
+            ends = [[float(f"{step * width:.15g}") for step in (n, n + 1)] for n in steps]
+            return np.array([_span(low, high, whole) for low, high in ends])[places]
     edges = recoding.bins
     if isinstance(edges, int):
-        cuts = np.quantile(numbers, np.arange(1, edges) / edges, method="higher")
-        edges = tuple(np.unique(cuts[cuts > numbers.min()])) or (numbers.min(),)
+        edges = tuple(even_edges(numbers, edges))
     assert edges is not None
     spans = [_span(low, high, whole) for low, high in pairwise(edges)]
-    labels = [f"under {edges[0]:.12g}", *spans, f"{edges[-1]:.12g} or more"]
+    labels = [f"under {spelt(edges[0])}", *spans, f"{spelt(edges[-1])} or more"]
     return np.array(labels)[np.searchsorted(edges, numbers, side="right")]
 
 
 def _span(low: float, high: float, whole: bool) -> str:
     if not (whole and float(low).is_integer() and float(high).is_integer()):
-        return f"{low:.12g} to under {high:.12g}"
-    return f"{low:.12g}" if high - low == 1 else f"{low:.12g} to {high - 1:.12g}"
+        return f"{spelt(low)} to under {spelt(high)}"
+    return spelt(low) if high - low == 1 else f"{spelt(low)} to {spelt(high - 1)}"

@@ -12,6 +12,7 @@ import pandas as pd
 
 from kgcausal.arrays import slices
 from kgcausal.graph import KnowledgeGraph
+from kgcausal.graph.times import TIME
 from kgcausal.io.rdf.files import write_triples
 from kgcausal.io.rdf.terms import LABEL, RDF
 from kgcausal.io.rdf.vocabulary import PARTS, PREFIXES, iri, literal
@@ -67,8 +68,9 @@ def graph_triples(graph: KnowledgeGraph) -> Iterator[str]:
     for part in (part for part in PARTS if part in tables):
         rows = tables[part]
         user, item = _terms("user", rows["user"]), _terms("item", rows["item"])
-        yield from _lines(user, iri("term", part), item)
-        if len(others := rows.columns.drop(["user", "item"])):
+        first = ~rows.duplicated(["user", "item"])
+        yield from _lines(user[first], iri("term", part), item[first])
+        if len(others := rows.columns.drop(["user", "item"])) or not first.all():
             # RDF's own way to say more about a triple.
             nodes = f"_:{part}" + pd.Series(np.arange(len(rows)), rows.index).astype("str")
             for role, term in (
@@ -77,6 +79,9 @@ def graph_triples(graph: KnowledgeGraph) -> Iterator[str]:
                 ("object", item),
             ):
                 yield from _lines(nodes, f"<{RDF}{role}>", term)
+            if not first.all() or TIME not in rows:  # their order could not be worked out
+                places = pd.Series(np.arange(len(rows)), rows.index)
+                yield from _lines(nodes, iri("term", "place"), _terms(None, places))
             for column in others:
                 yield from _lines(nodes, iri("column", column), _terms(None, rows[column]))
 

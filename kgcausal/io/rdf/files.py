@@ -16,7 +16,7 @@ import pyoxigraph
 from pyoxigraph import RdfFormat
 
 from kgcausal.errors import DataError, KgcausalError
-from kgcausal.io.atomic import atomic_write
+from kgcausal.files import atomic_write
 from kgcausal.io.rdf.guards import checked_json, checked_turtle, checked_xml
 from kgcausal.io.text import BlockStream, reading, suffix_of, text_blocks
 

@@ -68,8 +68,12 @@ class _OwnRdf:
             tables[f"features/{name}"] = pd.concat(
                 [rows["item"], rows["text"].str.split(expand=True)], axis=1
             )
-        about = (
-            self._wide("_:").drop(columns=["user", "item", "node"], errors="ignore").reset_index()
+        nodes = self._match(node="_:", _=f"{RDF}subject", __="user")[["node"]].drop_duplicates()
+        cells = self._wide("_:").drop(columns=["user", "item", "node"], errors="ignore")
+        places = self._match(node="_:", _=f"{term}place", place='"').drop_duplicates("node")
+        places = pd.to_numeric(places.set_index("node")["place"], errors="coerce")
+        about = nodes.join(cells, on="node").sort_values(
+            "node", key=lambda names: names.map(places), kind="stable"
         )
         for role, kind in (("subject", "user"), ("object", "item"), ("predicate", "term")):
             ends = self._match(node="_:", _=f"{RDF}{role}", end=kind).drop_duplicates("node")
@@ -78,6 +82,7 @@ class _OwnRdf:
             )
         for part in PARTS:
             rows = self._match(user="user", _=f"{term}{part}", item="item").drop(columns="_")
+            rows = rows.drop_duplicates()
             more = (
                 about[about["_part"] == part]
                 .drop(columns=["node", "_part"])

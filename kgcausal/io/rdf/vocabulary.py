@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 _KINDS = ("term", "user", "item", "value", "relation", "column", "feature")
 PREFIXES = {kind: f"urn:kgcausal:{kind}/" for kind in _KINDS}
-PARTS = ("train", "valid", "test")
+PARTS = ("train", "valid", "test", "left_out")
 _DOUBLE = "^^<http://www.w3.org/2001/XMLSchema#double>"
 _INTEGER = "^^<http://www.w3.org/2001/XMLSchema#integer>"
 _BOOLEAN = "^^<http://www.w3.org/2001/XMLSchema#boolean>"

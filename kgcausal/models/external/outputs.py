@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from kgcausal.arrays import Floats, Ints
-from kgcausal.errors import KgcausalError
+from kgcausal.errors import KgcausalError, ScoreError
 from kgcausal.graph import KnowledgeGraph
 
 ROUND_OFF = 1e-4  # of the scores' spread: what float32 and the order of sums may account for
@@ -57,7 +57,7 @@ class Output:
         rows, columns = self._order.users[users], self._order.items
         scores = self._rows(rows.clip(min=0)).double().cpu()[:, columns.clip(min=0)]
         if torch.isnan(scores).any() or torch.isposinf(scores).any():
-            raise KgcausalError("the model gives scores that are NaN or infinite")
+            raise ScoreError("the model gives scores that are NaN or infinite")
         unknown = torch.from_numpy((rows < 0)[:, None] | (columns < 0))
         return scores.masked_fill_(unknown, -torch.inf)
 

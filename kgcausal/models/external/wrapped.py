@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from kgcausal.arrays import Floats, Ints
-from kgcausal.errors import KgcausalError
+from kgcausal.errors import KgcausalError, ScoreError
 from kgcausal.graph import KnowledgeGraph, Layer
 from kgcausal.models.external.hetero import HeteroRun
 from kgcausal.models.external.outputs import Output, agree
@@ -44,7 +44,10 @@ class Wrapped(Recommender):
         edges = self.graph.edges(layer)
         halves = (edges.select(np.arange(len(edges)) % 2 == half) for half in (0, 1) if len(edges))
         graphs = (replace(self.graph, **{layer.field: half}) for half in halves)  # type: ignore[arg-type]
-        return any(map(self._differs, graphs))
+        try:
+            return any(map(self._differs, graphs))
+        except ScoreError:  # as from a mean over a history that is now empty
+            return True
 
     @property
     def responds_to(self) -> frozenset[Layer]:

@@ -43,6 +43,10 @@ def with_filter(weights: Mapping[str, Tensor], last: Filter[Tensor]) -> dict[str
     return {**weights, **{name: values.detach().float().cpu() for name, values in parts.items()}}
 
 
+def without_filters(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: values for name, values in weights.items() if not name.startswith("filter")}
+
+
 class Queries(Generic[Array]):
     def __init__(
         self, settings: LightGCNSettings, scale: float, filters: Sequence[Filter[Array]]

@@ -52,6 +52,7 @@ class MF(Recommender):
     def _train(
         self, graph: KnowledgeGraph, user_weights: Floats
     ) -> tuple[Tensors, dict[str, float]]:
+        graph = graph.with_negatives()
         rated(graph.train, self.name)
         pose = self._posing(graph, user_weights)
         problems = [pose(part) for part in folds(graph, self.settings.seed)]
@@ -111,7 +112,7 @@ class MF(Recommender):
 
     def evaluate(self, k: int = 10, split: str = "test") -> dict[str, Any]:
         """With the errors of the predicted ratings too, over all of the split's rows."""
-        graph, figures = self.graph, super().evaluate(k, split)
+        graph, figures = self.graph.with_negatives(), super().evaluate(k, split)
         rows = graph.test if split == "test" else graph.valid.table(graph.users, graph.items)
         if "rating" not in rows or not len(rows := rows.dropna(subset="rating")):
             return figures

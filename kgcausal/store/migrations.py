@@ -1,0 +1,65 @@
+"""Bring what an older format holds up to the present one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kgcausal.arrays import column_sizes
+from kgcausal.graph import GlobalEdit, Interactions, KnowledgeGraph, times
+from kgcausal.graph.log import Log, in_order
+from kgcausal.graph.positives import Positives
+from kgcausal.models.applied_fix import AppliedFix
+
+_FIX = re.compile(r"(\S+) on (.*), at strength (\S+)", re.DOTALL)
+
+
+def graph_of_format_1(graph: KnowledgeGraph) -> KnowledgeGraph:
+    """It has one row for each positive pair, in the order of the ids, and times as floats."""
+    origin = dict(graph.origin)
+    positives = Positives(origin.pop("min_rating", None))
+
+    def ordered(log: Log) -> Interactions:
+        log = Log.build(log.sources, log.targets, times.exact(log.data), graph.users, graph.items)
+        return Interactions.in_log(log, positives)
+
+    return replace(
+        graph,
+        train=ordered(graph.train.log),
+        valid=ordered(graph.valid.log),
+        test_log=in_order(times.exact(graph.test_log)),
+        positives=positives,
+        origin=origin,
+    )
+
+
+def fixes_of_format_1(words: Sequence[str], graph: KnowledgeGraph) -> tuple[AppliedFix, ...]:
+    """It names them in words. Their targets are lost, and what they removed has no holder left."""
+    fixes = []
+    for text in words:
+        if (match := _FIX.fullmatch(text)) is None:
+            raise ValueError(f"{text!r} is no fix")
+        method, group, strength = match.groups()
+        edits = _removed(graph) if method == "remove-causes" else ()
+        fixes.append(
+            AppliedFix(
+                method=method, group=group, strength=float(strength), target=None, edits=edits
+            )
+        )
+    return tuple(fixes)
+
+
+def _removed(graph: KnowledgeGraph) -> tuple[dict[str, str], ...]:
+    of_items = column_sizes(graph.item_attributes.matrix) + column_sizes(graph.facts.matrix)
+    of_users = column_sizes(graph.user_attributes.matrix)
+    edits = [
+        GlobalEdit("remove", *graph.attributes[a]) for a in np.flatnonzero(of_items == 0).tolist()
+    ]
+    edits += [
+        GlobalEdit("remove", *graph.user_vocabulary[a], "user")
+        for a in np.flatnonzero(of_users == 0).tolist()
+    ]
+    return tuple(edit.to_dict() for edit in edits)
