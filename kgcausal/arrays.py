@@ -59,18 +59,31 @@ def starts_of(owners: Ints, count: int) -> Ints:
 
 
 def lexical_order(*keys: Ints) -> Ints:
-    """A stable order by the first key, then the next. Keys are from 0 to under 2^31.
+    """A stable order by the first key, then the next. No key is negative.
 
-    Sorting values with their places packed in is several times quicker than `lexsort`.
+    It is a radix sort whose digits are as wide as fits beside a row's place in 63 bits, since
+    sorting plain integers is several times quicker than `lexsort`.
     """
+    place_bits = len(keys[0]).bit_length()
     order = places = np.arange(len(keys[0]), dtype=np.int32)
-    for key in reversed(keys):
-        packed = (key if order is places else key[order]).astype(np.int64)
-        packed <<= 32
-        packed |= places
+    packed, used = places.astype(np.int64), place_bits
+
+    def sort() -> Ints:
         packed.sort()
-        order = order[packed.astype(np.int32)]
-    return order
+        moves = (packed & ((1 << place_bits) - 1)).astype(np.int32)
+        return moves if order is places else order[moves]
+
+    for key in reversed(keys):
+        done, bits = 0, int(key.max(initial=0)).bit_length()
+        while done < bits:
+            if used == 63:
+                order = sort()
+                packed, used = places.astype(np.int64), place_bits
+            width = min(bits - done, 63 - used)
+            digits = (key if order is places else key[order]).astype(np.int64)
+            packed |= (digits >> done & ((1 << width) - 1)) << used
+            done, used = done + width, used + width
+    return sort()
 
 
 def last_of_each(rows: Ints, columns: Ints) -> Ints:

@@ -8,6 +8,7 @@ import pytest
 from helpers import assert_same_graph, write
 
 import kgcausal as kc
+from kgcausal.arrays import lexical_order
 
 from_tables = kc.KnowledgeGraph.from_tables
 
@@ -163,6 +164,13 @@ def test_a_row_that_says_no_is_no_positive(column, cells, liked, tmp_path):
         assert listed(again) == {("u", "d")}
 
 
+@pytest.mark.parametrize("cell", ["#VALUE!", "inf", "about 1"])
+def test_a_stray_cell_among_clicks_is_named(cell):
+    rows = pd.DataFrame({"user": "u", "item": list("abc"), "click": ["1", cell, "0"]})
+    with pytest.raises(kc.KgcausalError, match=f"row 1: click '{cell}' is neither"):
+        from_tables(rows)
+
+
 def test_a_rating_model_learns_from_the_noes_and_a_no_is_never_a_hit():
     rows = pd.DataFrame([(u, i, i % 2) for u in range(30) for i in range(20) if (u + i) % 3])
     rows.columns = ["user", "item", "rating"]
@@ -171,6 +179,13 @@ def test_a_rating_model_learns_from_the_noes_and_a_no_is_never_a_hit():
     model = kc.MF(device="cpu").fit(graph)
     low, high = model.predict(pd.DataFrame({"user": 0, "item": [0, 3]}))
     assert low < 0.3 and high > 0.7 and model.evaluate()["rmse"] < 0.3
+
+
+@pytest.mark.parametrize("bits", [(3,), (31, 2, 31), (1, 40, 25, 30), (0, 5)])
+def test_the_radix_order_is_lexsorts(bits):
+    rng = np.random.default_rng(0)
+    keys = [rng.choice(rng.integers(2**count, size=6), 500) for count in bits]
+    np.testing.assert_array_equal(lexical_order(*keys), np.lexsort(keys[::-1]))
 
 
 def test_edits_change_the_log():

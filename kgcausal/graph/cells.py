@@ -82,8 +82,11 @@ def flags(table: pd.DataFrame, column: str) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells):
         return cells
     words = _text(cells).str.lower()
-    if not words.dropna().isin([*YES, *NO]).all():
+    others = words.notna() & ~words.isin([*YES, *NO])
+    if 2 * others.sum() > words.notna().sum():
         return cells
+    if others.any():  # left as text, the column would make every row a positive
+        fail_at(table, others, column, "is neither 1 nor 0, as most of its column is")
     return words.isin(YES).astype("float64").mask(words.isna())
 
 

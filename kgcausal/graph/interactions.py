@@ -19,18 +19,19 @@ class Interactions(Edges):
     """Each positive pair of a log once, with the cells of its latest row."""
 
     log: Log
+    is_whole: bool = False  # whether every row is known to be of a positive pair
 
     @classmethod
     def in_log(cls, log: Log, positives: Positives) -> Interactions:
         rows = positives.rows(log.sources, log.targets, log.data)
         edges = Edges.of_rows(rows, log.sources, log.targets, log.shape, log.data)
-        return cls(edges.matrix, edges.data, log)
+        return cls(edges.matrix, edges.data, log, positives == Positives())
 
     @cached_property
     def logged(self) -> Edges:
         """Every pair that has a row, positive or not."""
         log = self.log
-        return self if len(log) == len(self) else Edges.build(log.sources, log.targets, log.shape)
+        return self if self.is_whole else Edges.build(log.sources, log.targets, log.shape)
 
     def for_rows(self, values: np.ndarray) -> np.ndarray:
         """From a value for each pair, that of each row; zero for a row of no positive pair."""

@@ -36,10 +36,10 @@ class Log:
         keys = [sources]
         if TIME in data:
             ranks = times.ranks(data[TIME])
-            draws = (users.draws[sources] * items.draws[targets] >> 34).astype(np.int32)
+            draws = (users.draws[sources] * items.draws[targets] >> 37).astype(np.int32)
             if (untimed := ranks == 0).any():
                 ranks = np.where(untimed, pd.Series(ranks).groupby(sources).cummax(), ranks)
-                draws[untimed] = 1 << 30
+                draws[untimed] = 1 << 27
             keys += [ranks, draws]
         order = lexical_order(*keys)
         return cls(
