@@ -65,7 +65,8 @@ def lexical_order(*keys: Ints) -> Ints:
     sorting plain integers is several times quicker than `lexsort`.
     """
     place_bits = len(keys[0]).bit_length()
-    order = places = np.arange(len(keys[0]), dtype=np.int32)
+    places: Ints = np.arange(len(keys[0]), dtype=np.int32)
+    order = places
     packed, used = places.astype(np.int64), place_bits
 
     def sort() -> Ints:
