@@ -100,7 +100,7 @@ def check_same_model(model, case):
     """PyG's copy gives the model's own similarity."""
     module, graph = SameModel(model, case.user, case.item), model.graph
     forward = model.forward
-    ours = forward.similarities(forward.users.final[graph.users.position(case.user)])
+    ours = forward.keys @ forward.queries(graph.users.positions(case.user))[0]
     theirs = module(module.x, module.edge_index).item()
     assert abs(ours[graph.items.position(case.item)] - theirs) < 1e-3
 

@@ -7,7 +7,7 @@ from implicit.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from kgcausal.arrays import slices
+from kgcausal.base.arrays import slices
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import rank_users
 

@@ -36,7 +36,7 @@ def flips(name):
 def main():
     results = {name: flips(name) for name in REFERENCE}
     # The searches now see only what they see of a model with no fast path: the graph and scores.
-    evaluator.Gradients = lambda state, standing, item: Effects(state.graph, standing, item)
+    evaluator.Gradients = Effects
     results[f"{REFERENCE[0]}, no gradients"] = flips(REFERENCE[0])
     rows = [
         {"data": name, "search": search}

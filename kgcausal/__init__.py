@@ -3,17 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from kgcausal.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from kgcausal import datasets as datasets
     from kgcausal import debias as debias
-    from kgcausal.cluster import on_ray as on_ray
+    from kgcausal.base.errors import KgcausalError as KgcausalError
     from kgcausal.debias import DENC as DENC
     from kgcausal.debias import CaDSI as CaDSI
     from kgcausal.debias import HINpolicy as HINpolicy
     from kgcausal.debias.comparison import compare as compare
-    from kgcausal.errors import KgcausalError as KgcausalError
     from kgcausal.explain import Explainer as Explainer
     from kgcausal.explain import Explanation as Explanation
     from kgcausal.fairness import Audit as Audit
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
     from kgcausal.models.external.lightgcn import from_pyg_lightgcn as from_pyg_lightgcn
     from kgcausal.models.external.lightgcn import from_recbole_lightgcn as from_recbole_lightgcn
     from kgcausal.models.parallel import data_parallel as data_parallel
+    from kgcausal.runtime.cluster import on_ray as on_ray
     from kgcausal.store import load_model as load_model
     from kgcausal.whatif import Evaluator as Evaluator
 
@@ -49,7 +49,7 @@ _HOMES = {
     "Explainer": "explain",
     "Explanation": "explain",
     "HINpolicy": "debias",
-    "KgcausalError": "errors",
+    "KgcausalError": "base.errors",
     "KnowledgeGraph": "graph",
     "LightGCN": "models",
     "MF": "models",
@@ -69,7 +69,7 @@ _HOMES = {
     "from_scipy": "io.interop.scipy",
     "load": "io",
     "load_model": "store",
-    "on_ray": "cluster",
+    "on_ray": "runtime.cluster",
     "wrap": "models.external.adapters",
 }
 __all__ = [*_HOMES, "datasets", "debias"]

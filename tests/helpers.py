@@ -91,6 +91,25 @@ def every_edit(graph):
     return forms
 
 
+FORMS = [{}, {"user_attributes": "gender"}, {"plain": True}]
+
+
+def candidates_for(graph, user, rng):
+    forms = every_edit(graph)
+    single = [[edits[rng.integers(len(edits))]] for edits in forms.values()]
+    mixed = [[single[n][0] for n in rng.choice(len(single), 4, replace=False)] for _ in range(6)]
+    rows, own = forms["row", "remove"], lambda edit: edit["user"] == user
+    item = rows[0]["item"]
+    emptied = [
+        list(filter(own, rows)),
+        [edit for edit in rows if edit["item"] == item],
+        [edit for edit in forms["item", "remove"] if edit["item"] == item],
+        [edit for edit in forms["user", "remove"] if own(edit)],
+    ]
+    added = [edit for edit in forms["row", "add"] if own(edit) or edit["item"] == "i15"]
+    return [[], *single, *mixed, *emptied, added[:2], added[-2:], emptied[0] + added[:3]]
+
+
 def scores_after(model, user, edits):
     """By the plain forward pass; minus infinity for the items that the list leaves out."""
     listed = model.what_if(edits).recommend(user, k=len(model.graph.items))
@@ -122,7 +141,7 @@ class Opaque(kc.LightGCN):
     """A model that kgcausal cannot look into, so every candidate takes a forward pass."""
 
     def score_users(self, users):
-        return self.forward.score_users(users)
+        return super().score_users(users)
 
     @classmethod
     def around(cls, model):

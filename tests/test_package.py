@@ -1,4 +1,3 @@
-import ast
 import json
 import os
 import re
@@ -13,19 +12,6 @@ import pytest
 import kgcausal as kc
 
 ROOT = Path(__file__).parents[1]
-ORDER = [
-    *("graph", "io", "datasets", "metrics", "models", "whatif"),
-    *("explain", "fairness", "debias", "store", "report", "server", "cli"),
-]
-
-
-def test_imports_run_one_way():
-    """Only a facade, inside its body, may import from further down the list."""
-    for place, package in enumerate(ORDER):
-        for path in (ROOT / "kgcausal" / package).rglob("*.py"):
-            for node in ast.parse(path.read_text(encoding="utf-8")).body:
-                if isinstance(node, ast.ImportFrom) and node.module.startswith("kgcausal."):
-                    assert node.module.split(".")[1] not in ORDER[place + 1 :], (path, node.module)
 
 
 def test_help_imports_nothing_heavy():

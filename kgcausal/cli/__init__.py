@@ -15,11 +15,11 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from kgcausal import __version__
+from kgcausal.base.errors import KgcausalError, WorkerError
+from kgcausal.base.files import protecting_inputs
+from kgcausal.base.version import __version__
 from kgcausal.cli import audit, compare, data, demo, explain, recommend, serve, train
 from kgcausal.cli.shared import say
-from kgcausal.errors import KgcausalError, WorkerError
-from kgcausal.files import protecting_inputs
 
 # Status 1 is for an audit's broken limit alone, though Python and typer would use it for much else.
 BAD_INPUT, FAILED, CLOSED_PIPE = 2, 3, 141

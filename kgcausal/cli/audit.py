@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from kgcausal.base.errors import KgcausalError
 from kgcausal.cli.shared import (
     DayFirst,
     Decimal,
@@ -23,7 +24,6 @@ from kgcausal.cli.shared import (
     placed,
     say,
 )
-from kgcausal.errors import KgcausalError
 
 Limit = Annotated[float | None, typer.Option(help="Exit with status 1 if this limit is broken.")]
 MinGroup = Annotated[int, typer.Option(min=1, help="Smaller groups of users are not judged.")]

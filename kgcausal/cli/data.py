@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from kgcausal.base.errors import DataError
 from kgcausal.cli.shared import (
     AsJson,
     Data,
@@ -17,7 +18,6 @@ from kgcausal.cli.shared import (
     load_data,
     say,
 )
-from kgcausal.errors import DataError
 
 
 def init(
@@ -70,7 +70,7 @@ def embed(
     encoding: Encoding = None,
 ) -> None:
     """Turn item texts into features for mmgcn. It needs the extra `text`."""
-    from kgcausal.files import atomic_write, check_output
+    from kgcausal.base.files import atomic_write, check_output
     from kgcausal.graph.schema import SCHEMAS
     from kgcausal.io.dialect import Dialect
     from kgcausal.io.tables import read_table

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from kgcausal.base.errors import KgcausalError
 from kgcausal.cli.shared import say
-from kgcausal.errors import KgcausalError
 
 _MARK = ".kgcausal-demo"  # a folder with this file in it is the demo's to overwrite
 _OUTPUTS = ("data", "films.kgc", "explanations.jsonl", "audit.json", "audit.html")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from kgcausal.base.errors import KgcausalError
 from kgcausal.cli.shared import (
     Device,
     Format,
@@ -19,7 +20,6 @@ from kgcausal.cli.shared import (
     placed,
     say,
 )
-from kgcausal.errors import KgcausalError
 
 MaxEdits = Annotated[int, typer.Option(help="The largest set to try.")]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Processes. [default: all cores]")]
@@ -108,8 +108,8 @@ def sweep(
     """Write attribute explanations without sentences or paths, many times sooner than explain."""
     import pyarrow.parquet
 
+    from kgcausal.base.files import atomic_write, check_output
     from kgcausal.explain import Explainer
-    from kgcausal.files import atomic_write, check_output
     from kgcausal.store import load_model
 
     check_output(out, (".parquet",), "a sweep goes to a .parquet file")

@@ -51,11 +51,11 @@ def recommend(
     ray: Ray = None,
 ) -> None:
     """List each user's top k."""
-    from kgcausal.errors import EditError
+    from kgcausal.base.errors import EditError
+    from kgcausal.base.terminal import table
     from kgcausal.io.edits import read_edits
     from kgcausal.io.lists import check_lists_path, spreadsheet_csv, write_lists
     from kgcausal.store import load_model
-    from kgcausal.terminal import table
 
     if out is not None:
         check_lists_path(out)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from kgcausal.base.errors import needing_extra
 from kgcausal.cli.shared import Model, say
-from kgcausal.errors import needing_extra
 
 
 def serve(

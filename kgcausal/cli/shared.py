@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kgcausal.errors import KgcausalError
-from kgcausal.terminal import printable
+from kgcausal.base.errors import KgcausalError
+from kgcausal.base.terminal import printable
 
 if TYPE_CHECKING:
     from kgcausal.graph import KnowledgeGraph
@@ -100,7 +100,7 @@ def placed(command: typer.Context, device: str, ray: str | None) -> str:
         return device
     if device not in ("auto", "cpu"):
         raise KgcausalError("--ray runs on the cluster's CPUs: leave out --device")
-    from kgcausal.cluster import on_ray
+    from kgcausal.runtime.cluster import on_ray
 
     command.with_resource(on_ray(ray))
     return "cpu"

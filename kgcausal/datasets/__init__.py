@@ -1,4 +1,4 @@
-"""Simulated worlds whose causes are known, and public sets by name."""
+"""Simulated worlds whose causes are known."""
 
 from kgcausal.datasets.biases import simulate_bubbles as simulate_bubbles
 from kgcausal.datasets.biases import simulate_clickbait as simulate_clickbait

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
 from kgcausal.datasets.worlds import CONTEXT, TEST_ROWS, Films, Study
 from kgcausal.graph.unbuild import feature_table
 

@@ -11,8 +11,8 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats, Ints, slices
-from kgcausal.errors import check_choice, check_count
+from kgcausal.base.arrays import Floats, Ints, slices
+from kgcausal.base.errors import check_choice, check_count
 from kgcausal.graph import KnowledgeGraph
 
 _CAUSES = {

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Bools, Floats, Ints
+from kgcausal.base.arrays import Bools, Floats, Ints
 from kgcausal.datasets.films import simulate_films
 from kgcausal.graph import KnowledgeGraph
 

@@ -18,21 +18,21 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Ints, column_sizes, kept_entries, row_sizes
-from kgcausal.debias.attributes import LAYERS, AttributeNetwork, attribute_weights
+from kgcausal.base.arrays import Ints, column_sizes, kept_entries, row_sizes
+from kgcausal.base.errors import check_count
+from kgcausal.base.options import Names
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.needs import check_attributes
-from kgcausal.errors import check_count
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.ids import Id
-from kgcausal.models.lightgcn.inputs import pooled
-from kgcausal.models.network import Encoded, Network, NetworkModel, Weights, unit
+from kgcausal.models.backbone.encoders import AttributeEncoder, item_weights, pooled
+from kgcausal.models.backbone.model import EDGE_TYPES
+from kgcausal.models.network import Encoded, Network, Weights, unit
+from kgcausal.models.network_model import NetworkModel
 from kgcausal.models.parameters import Draws, Parameters
-from kgcausal.models.recommender import Tensors
 from kgcausal.models.settings import BatchSettings
 from kgcausal.models.sparse import SparseOperator, take
 from kgcausal.models.validation import Validation
-from kgcausal.options import Names
 
 _ADJUSTMENTS = (1.0, 0.5, 0.25, 0.0)
 _TOLERANCE = 0.01  # of validation NDCG, which is confounded too and so never favours adjusting
@@ -49,14 +49,14 @@ class CaDSISettings(BatchSettings):
     temperature: float = Field(default=0.1, ge=1e-3)
 
 
-class _Network(AttributeNetwork):
+class CaDSINetwork(Network):
     settings: CaDSISettings
 
     @classmethod
     def start(cls, graph: KnowledgeGraph, settings: CaDSISettings) -> Parameters:
         check_attributes(graph, CaDSI.name)
         draw, relations = Draws(settings.seed), graph.attributes.relations
-        learned, fixed = attribute_weights(graph, settings.intents * settings.dim, draw)
+        learned, fixed = item_weights(graph, settings.intents * settings.dim, draw)
         read = fixed["read_attributes"]
         named = np.isin(graph.attributes.relation_of[read], relations.positions(settings.context))
         # Each relation starts with a leaning to one intent, the largest to different ones.
@@ -78,7 +78,8 @@ class _Network(AttributeNetwork):
 
     def __init__(self, graph: KnowledgeGraph, settings: CaDSISettings, weights: Weights) -> None:
         super().__init__(graph, settings, weights)
-        held = self.inputs.item_attributes.matrix
+        self.attributes = AttributeEncoder(graph, weights)
+        held = self.attributes.of_items.matrix
         self._tastes, self._contexts = (
             SparseOperator(
                 kept_entries(held, weights[kind].cpu().numpy()[held.indices]), weights["item_ids"]
@@ -88,9 +89,12 @@ class _Network(AttributeNetwork):
 
     def attribute_intents(self, weights: Weights) -> Tensor:
         """[attribute, intent, dim]"""
-        gates = take((_GATE_SHARPNESS * weights["gates"]).softmax(dim=1), self.relation_of)
+        gates = take(
+            (_GATE_SHARPNESS * weights["gates"]).softmax(dim=1),
+            self.graph.attributes.relation_of[self.attributes.read],
+        )
         own = (weights["scales"] * weights["attributes"]).unflatten(1, (self.settings.intents, -1))
-        vectors = self.inputs.attributes((own * gates[:, :, None].sqrt()).flatten(1))
+        vectors = self.attributes((own * gates[:, :, None].sqrt()).flatten(1))
         return (vectors * weights["is_taste"][:, None]).view(own.shape)
 
     def item_ids(self, weights: Weights) -> Tensor:
@@ -127,6 +131,28 @@ class _Network(AttributeNetwork):
         keys = torch.cat([unit(items.flatten(1)), contexts], dim=1)
         return Encoded(queries, keys, weights["popularity"] * weights["log_counts"])
 
+    def choose(self, weights: Weights, validation: Validation | None) -> dict[str, float]:
+        if validation is None or self.settings.context or self.settings.adjustment is not None:
+            return {}
+        results = {
+            share: self.quality(self.finish(weights, {"adjustment": share}), validation)
+            for share in _ADJUSTMENTS
+        }
+        floor = (1 - _TOLERANCE) * results[0]
+        return {"adjustment": next(share for share, ndcg in results.items() if ndcg >= floor)}
+
+    def finish(self, weights: Weights, chosen: Mapping[str, float]) -> dict[str, Tensor]:
+        share, usual = self.settings.adjustment, float(bool(self.settings.context))
+        share = chosen.get("adjustment", usual) if share is None else share
+        contexts, histories = self.item_contexts(weights), self.graph.train.matrix
+        own = SparseOperator(histories[row_sizes(histories) > 0], contexts).mean(contexts)
+        return {
+            **weights,
+            "centred_ids": self.item_ids(weights),
+            "adjustment": contexts.new_tensor(share),
+            "mean_context": own.mean(dim=0),
+        }
+
 
 def _routed(links: SparseOperator, items: Tensor, rounds: int) -> Tensor:
     """Users' intents. An interaction goes to those in which it agrees with the others."""
@@ -159,7 +185,7 @@ class CaDSI(NetworkModel):
     name = "cadsi"
     settings_type = CaDSISettings
     settings: CaDSISettings
-    network_type = _Network
+    network_type = CaDSINetwork
     diagram = Diagram(
         "context -> history -> intents -> choice, context -> choice",
         "intents",
@@ -168,46 +194,15 @@ class CaDSI(NetworkModel):
     )
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
-        return LAYERS
-
-    def _choose(
-        self, network: Network, weights: Tensors, validation: Validation
-    ) -> dict[str, float]:
-        if self.settings.context or self.settings.adjustment is not None:
-            return {}
-        results = {
-            share: validation.of_scores(
-                network.scorer(self._finish(network, weights, {"adjustment": share}))
-            )
-            for share in _ADJUSTMENTS
-        }
-        return {
-            "adjustment": next(
-                s for s, ndcg in results.items() if ndcg >= (1 - _TOLERANCE) * results[0]
-            )
-        }
-
-    def _finish(self, network: Network, weights: Tensors, chosen: Mapping[str, float]) -> Tensors:
-        assert isinstance(network, _Network)
-        share = self.settings.adjustment
-        share = (
-            chosen.get("adjustment", float(bool(self.settings.context))) if share is None else share
-        )
-        contexts, histories = network.item_contexts(weights), network.graph.train.matrix
-        own = SparseOperator(histories[row_sizes(histories) > 0], contexts).mean(contexts)
-        return weights | {
-            "centred_ids": network.item_ids(weights),
-            "adjustment": contexts.new_tensor(share),
-            "mean_context": own.mean(dim=0),
-        }
+    def responds_to(self) -> frozenset[EdgeType]:
+        return EDGE_TYPES
 
     def intents(self, top: int = 5) -> pd.DataFrame:
         """The attributes behind each intent, by their share of what all attributes put into it."""
         check_count("top", top)
         graph, weights = self.graph, self.exact_weights
-        network = _Network(graph, self.settings, weights)
-        read = network.inputs.read
+        network = CaDSINetwork(graph, self.settings, weights)
+        read = network.attributes.read
         mentions = (graph.item_attributes.reverse @ column_sizes(graph.train.matrix))[read]
         energy = (
             network.attribute_intents(weights).square().sum(dim=2).cpu().numpy() * mentions[:, None]

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.errors import DataError, KgcausalError, check_count
 from kgcausal.debias.needs import given_propensities
-from kgcausal.errors import DataError, KgcausalError, check_count
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.leaks import known_pairs
@@ -21,8 +21,8 @@ from kgcausal.metrics.exposure import exposure, gini
 from kgcausal.metrics.weighted_ranking import weighted_hits
 from kgcausal.models import Recommender
 from kgcausal.models.holdout import Holdout
-from kgcausal.models.validation import uniform_worth
-from kgcausal.progress import progress_bar
+from kgcausal.models.validation import uniform_weights
+from kgcausal.runtime.progress import progress_bar
 
 MEASURES = ("ndcg", "debiased_recall", "tail_share", "gini", "rmse")
 _RESAMPLES = 100
@@ -67,10 +67,10 @@ class _Judge:
         rows = known_pairs(graph.test, graph.users, graph.items)
         rows = rows.select(self._test.rows[rows.sources, rows.targets] > 0)
         logged = "propensity" in rows.data and rows.data["propensity"].notna().all()
-        self._worth: csr_array = (
+        self._sample_weights: csr_array = (
             rows.with_values(1 / given_propensities(rows.data, "compare"))
             if logged
-            else uniform_worth(rows, 0)
+            else uniform_weights(rows, 0)
         )
         groups = ItemGroups.by(graph, POPULARITY)
         self._in_tail = groups.membership.toarray()[:, groups.labels.index("tail")]
@@ -78,7 +78,10 @@ class _Judge:
 
     def __call__(self, model: Recommender) -> dict[str, Any]:
         lists, users = model.lists(self._graph.users.select(None), self._k).items, self._test.users
-        hits = {name: values[users] for name, values in weighted_hits(lists, self._worth).items()}
+        hits = {
+            name: values[users]
+            for name, values in weighted_hits(lists, self._sample_weights).items()
+        }
         ndcg = self._test.quality(users, lists[users], self._k)["ndcg"]
         estimates = {
             "ndcg": mean_of(np.append(ndcg, np.zeros(self._test.unknown_users))),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from kgcausal.errors import KgcausalError
+from kgcausal.base.errors import KgcausalError
 
 if TYPE_CHECKING:
     import networkx as nx

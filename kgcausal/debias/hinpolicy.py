@@ -13,13 +13,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Ints, column_sizes
-from kgcausal.debias.attributes import LAYERS, AttributeNetwork, attribute_weights
+from kgcausal.base.arrays import Ints, column_sizes
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.slate_log import rewards, with_propensities
-from kgcausal.graph import Edges, KnowledgeGraph, Layer
-from kgcausal.models.lightgcn.inputs import pooled
-from kgcausal.models.network import Encoded, NetworkModel, Weights, unit
+from kgcausal.graph import Edges, EdgeType, KnowledgeGraph
+from kgcausal.models.backbone.encoders import AttributeEncoder, item_weights, pooled
+from kgcausal.models.backbone.model import EDGE_TYPES
+from kgcausal.models.network import Encoded, Network, Weights, unit
+from kgcausal.models.network_model import NetworkModel
 from kgcausal.models.parameters import Draws, Parameters
 from kgcausal.models.settings import BatchSettings
 from kgcausal.models.sparse import SparseOperator
@@ -34,7 +35,7 @@ class HINpolicySettings(BatchSettings):
     temperature: float = Field(default=0.25, ge=1e-3)
 
 
-def _worth_of(edges: Edges, typical: float, settings: HINpolicySettings) -> csr_array:
+def _weights_of(edges: Edges, typical: float, settings: HINpolicySettings) -> csr_array:
     weights = rewards(edges.data)
     if settings.weighted and len(edges):
         weights = weights * (typical / edges.data["propensity"].to_numpy()).clip(max=settings.clip)
@@ -42,12 +43,14 @@ def _worth_of(edges: Edges, typical: float, settings: HINpolicySettings) -> csr_
     return edges.with_values(weights.astype(np.float32))
 
 
-def _worth(graph: KnowledgeGraph, settings: HINpolicySettings) -> tuple[csr_array, csr_array]:
+def _sample_weights(
+    graph: KnowledgeGraph, settings: HINpolicySettings
+) -> tuple[csr_array, csr_array]:
     typical = float(graph.train.data["propensity"].median())
-    return _worth_of(graph.train, typical, settings), _worth_of(graph.valid, typical, settings)
+    return _weights_of(graph.train, typical, settings), _weights_of(graph.valid, typical, settings)
 
 
-class _Network(AttributeNetwork):
+class HINpolicyNetwork(Network):
     """Path 0 is user-item-user-item, by id vectors. Each other is user-item-value-item, for one of
     the largest relations; the last takes all the smaller ones too."""
 
@@ -56,7 +59,7 @@ class _Network(AttributeNetwork):
     @classmethod
     def start(cls, graph: KnowledgeGraph, settings: HINpolicySettings) -> Parameters:
         draw = Draws(settings.seed)
-        learned, fixed = attribute_weights(graph, settings.dim, draw)
+        learned, fixed = item_weights(graph, settings.dim, draw)
         read = fixed["read_attributes"]
         relations, places = np.unique(graph.attributes.relation_of[read], return_inverse=True)
         sizes = np.bincount(
@@ -66,7 +69,7 @@ class _Network(AttributeNetwork):
         )
         paths = min(settings.paths, len(relations))
         fixed["path_of"] = np.argsort(np.argsort(-sizes, kind="stable")).clip(max=paths - 1)[places]
-        fixed["log_counts"] = np.log1p(_worth(graph, settings)[0].sum(axis=0))
+        fixed["log_counts"] = np.log1p(_sample_weights(graph, settings)[0].sum(axis=0))
         learned |= {
             "attention": torch.zeros(paths + 1),
             "gates": draw(paths + 1, settings.dim, spread=0.01),
@@ -77,7 +80,8 @@ class _Network(AttributeNetwork):
         self, graph: KnowledgeGraph, settings: HINpolicySettings, weights: Weights
     ) -> None:
         super().__init__(graph, settings, weights)
-        held, paths = self.inputs.item_attributes.matrix.tocoo(), len(weights["attention"]) - 1
+        self.attributes = AttributeEncoder(graph, weights)
+        held, paths = self.attributes.of_items.matrix.tocoo(), len(weights["attention"]) - 1
         rows = held.row.astype(np.int64) * paths + weights["path_of"].cpu().numpy()[held.col]
         shape = (held.shape[0] * paths, held.shape[1])
         by_path = csr_array((held.data, (rows, held.col)), shape) if paths else csr_array(shape)
@@ -87,7 +91,7 @@ class _Network(AttributeNetwork):
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
     ) -> Encoded:
         settings, ids = self.settings, weights["item_ids"]
-        vectors = self.inputs.attributes(weights["scales"] * weights["attributes"])
+        vectors = self.attributes(weights["scales"] * weights["attributes"])
         values = pooled(self._by_path @ vectors, self._by_path.degrees).view(
             len(ids), len(weights["attention"]) - 1, settings.dim
         )
@@ -113,7 +117,7 @@ class HINpolicy(NetworkModel):
     name = "hinpolicy"
     settings_type = HINpolicySettings
     settings: HINpolicySettings
-    network_type = _Network
+    network_type = HINpolicyNetwork
     diagram = Diagram(
         "user and item -> propensity -> shown -> click, user and item -> click",
         "shown",
@@ -122,11 +126,11 @@ class HINpolicy(NetworkModel):
     )
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
-        return LAYERS if self.settings.paths else frozenset({Layer.INTERACTIONS})
+    def responds_to(self) -> frozenset[EdgeType]:
+        return EDGE_TYPES if self.settings.paths else frozenset({EdgeType.INTERACTIONS})
 
     def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
         return with_propensities(graph, self.name)
 
-    def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
-        return _worth(graph, self.settings)
+    def _sample_weights(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
+        return _sample_weights(graph, self.settings)

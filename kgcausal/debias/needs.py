@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, triu
 
-from kgcausal.arrays import Floats
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Floats
+from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 
 
@@ -26,10 +26,10 @@ def flags(rows: pd.DataFrame, name: str, model: str) -> Floats:
 
 
 def given_propensities(rows: pd.DataFrame, model: str) -> Floats:
-    chances = column(rows, "propensity", model)
-    for bad in chances[(chances <= 0) | (chances > 1)][:1]:
+    probabilities = column(rows, "propensity", model)
+    for bad in probabilities[(probabilities <= 0) | (probabilities > 1)][:1]:
         raise DataError(f"every propensity must be above 0 and at most 1, and one is {bad:g}")
-    return chances
+    return probabilities
 
 
 def friends_of(graph: KnowledgeGraph, model: str) -> csr_array:

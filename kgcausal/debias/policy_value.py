@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.errors import DataError, KgcausalError
 from kgcausal.debias.needs import given_propensities
 from kgcausal.debias.slate_log import reward_column, rewards
-from kgcausal.errors import DataError, KgcausalError
 from kgcausal.graph.ids import as_ids, as_list
 from kgcausal.metrics.estimates import effective_rows
 from kgcausal.metrics.off_policy import action_values, slate_values
@@ -84,9 +84,9 @@ def _policy(
     """The logged items, the target as situations x items, and the logged situations."""
     (items, offered), (situations, cases) = (_codes(log[c], target[c]) for c in (["item"], keys))
     shape = max(situations.max(), cases.max()) + 1, max(items.max(), offered.max()) + 1
-    chances = pd.to_numeric(target["probability"], errors="coerce").to_numpy(dtype=np.float64)
-    policy = csr_array((chances, (cases, offered)), shape)
-    if (chances < 0).any() or not np.allclose(policy.sum(axis=1)[situations], 1, atol=1e-4):
+    probabilities = pd.to_numeric(target["probability"], errors="coerce").to_numpy(dtype=np.float64)
+    policy = csr_array((probabilities, (cases, offered)), shape)
+    if (probabilities < 0).any() or not np.allclose(policy.sum(axis=1)[situations], 1, atol=1e-4):
         each = f" for each {' and '.join(keys)} of the log" if keys else ""
         raise DataError(f"the target's probabilities must sum to 1{each}")
     return items, policy, situations

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.sparse import csr_array, hstack
 from scipy.special import expit
 
-from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes, slices
+from kgcausal.base.arrays import Floats, Ints, column_sizes, row_sizes, slices
+from kgcausal.base.errors import DataError, KgcausalError, check_choice
 from kgcausal.debias.needs import column, given_propensities
-from kgcausal.errors import DataError, KgcausalError, check_choice
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.estimates import effective_rows
 
@@ -73,8 +73,8 @@ class Propensities:
         }
 
     def _by_popularity(self) -> Callable[[Edges], Floats]:
-        chances = column_sizes(self._rated).clip(min=1) ** _POPULARITY_POWER
-        return lambda edges: chances[edges.targets] * self.density / chances.mean()
+        probabilities = column_sizes(self._rated).clip(min=1) ** _POPULARITY_POWER
+        return lambda edges: probabilities[edges.targets] * self.density / probabilities.mean()
 
     def _by_rating(self, random_ratings: Floats | None) -> Callable[[Edges], Floats]:
         """P(seen | rating) = P(rating | seen) P(seen) / P(rating)"""
@@ -84,8 +84,10 @@ class Propensities:
             )
         seen = pd.Series(column(self._graph.train.data, "rating", "naive Bayes")).value_counts(True)
         counts = pd.Series(random_ratings).value_counts().reindex(seen.index, fill_value=0) + 1
-        chances = seen * self.density / (counts / counts.sum())
-        return lambda edges: edges.data["rating"].map(chances).fillna(chances.min()).to_numpy()
+        probabilities = seen * self.density / (counts / counts.sum())
+        return lambda edges: (
+            edges.data["rating"].map(probabilities).fillna(probabilities.min()).to_numpy()
+        )
 
     def _by_regression(self, seed: int) -> Callable[[Edges], Floats]:
         predict = seen_or_not(self._rated, self._terms, seed)

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats, column_sizes, row_sizes
+from kgcausal.base.arrays import Floats, column_sizes, row_sizes
+from kgcausal.base.errors import DataError
 from kgcausal.debias.needs import given_propensities
-from kgcausal.errors import DataError
 from kgcausal.graph import Interactions, KnowledgeGraph
 from kgcausal.graph.positives import RESPONSES
 

@@ -2,51 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import torch
 
-from kgcausal.arrays import Ints
-from kgcausal.errors import KgcausalError, check_count
-from kgcausal.explain import searches
-from kgcausal.explain.answers import answered, unanswered
-from kgcausal.explain.case import Case, Inquiry
+from kgcausal.base.arrays import Ints, slices
+from kgcausal.base.errors import KgcausalError, check_count
+from kgcausal.explain.answers import Attempt, Results
 from kgcausal.explain.explanation import Explanation
-from kgcausal.explain.policy import Policy, PolicyGuide
-from kgcausal.explain.question import Kind, Question
+from kgcausal.explain.inquiry import Inquiry, InquiryCases
+from kgcausal.explain.policy import Policy
+from kgcausal.explain.question import Kind, Question, Relations, Search
 from kgcausal.explain.reinforce import train_policy
 from kgcausal.explain.solver import Solver
-from kgcausal.explain.spaces import AttributeSpace, HistorySpace, ModalitySpace, SubsetSpace
-from kgcausal.explain.swaps import SwapSpace
-from kgcausal.explain.table import SCHEMA, attribute_table
+from kgcausal.explain.spaces import SPACES
+from kgcausal.explain.table import SCHEMA, table_of
 from kgcausal.explain.wording import ordinal
-from kgcausal.graph import Layer
 from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
-from kgcausal.shards import in_shards
-from kgcausal.threads import small_products
+from kgcausal.runtime.shards import in_shards
 from kgcausal.whatif import Evaluator
-from kgcausal.whatif.standing import Standing
+from kgcausal.whatif.cases import BaseRanking
 
 SAMPLER = "sampler"  # its name among a model's saved parts
-BATCH_SIZE = 16
-_TABLE_CELLS = {"cpu": 1 << 22, "cuda": 1 << 26}  # users x items in a shard of `table`
-_SPACES = (AttributeSpace, ModalitySpace, HistorySpace, SwapSpace)
+BATCH_SIZE = 32
+_CELLS = {"cpu": 1 << 22, "cuda": 1 << 26}  # users x items, or x attributes, solved together
 
 
 class Explainer:
     """Finds the smallest changes to the graph that move an item out of a list, or into it.
 
-        why = Explainer(model).explain("7", "50")
+    Every answer is checked on the model, and its `minimality` and `scope` say what it proves.
 
-    All methods take these options, which docs/explanations.md describes: search, budget,
-    proof_budget, max_edits, hops, allow, forbid, costs, alternatives and seed.
+    Args:
+        model: Any fitted model, ours or one from `kgcausal.wrap`.
+
+    Examples:
+        >>> item = model.recommend("7")["item"][9]
+        >>> why = kc.Explainer(model).explain("7", item)
+        >>> item in model.what_if(why.edits).recommend("7")["item"].tolist()
+        False
     """
 
     def __init__(self, model: Recommender) -> None:
@@ -56,30 +58,102 @@ class Explainer:
         self._policy: tuple[object, Policy] | None = None
 
     def explain(
-        self, user: Id, item: Id, k: int = 10, kind: Kind = "auto", **options: Any
+        self,
+        user: Id,
+        item: Id,
+        k: int = 10,
+        kind: Kind = "auto",
+        *,
+        max_edits: int = 5,
+        alternatives: int = 0,
+        allow: Relations | None = None,
+        forbid: Relations = (),
+        costs: Mapping[str, float] | None = None,
+        hops: int = 1,
+        search: Search = "auto",
+        budget: int | None = None,
+        proof_budget: int | None = None,
+        seed: int = 0,
     ) -> Explanation:
-        """Why is this item in the user's top k?"""
-        case = self._case(user, item, {"k": k, "kind": kind, **options})
-        if not case.listed:
+        """Why is this item in the user's top k?
+
+        Args:
+            user: The user's id.
+            item: The id of an item in their top k.
+            k: The length of the list.
+            kind: `attribute`, `modality`, `history` or `swap`; `auto` is the first that finds one.
+            max_edits: The largest set to try, at most 12.
+            alternatives: How many further minimal sets to give.
+            allow: The only relations that may be changed.
+            forbid: Relations that may not be changed.
+            costs: What a change in each relation costs, if not 1. The cheapest set wins.
+            hops: From 2, facts about the item's attributes may be removed too.
+            search: `policy`, `greedy` or `random`; `auto` chooses.
+            budget: How many sets may be scored before the first flip.
+            proof_budget: How many sets proofs may score. The default depends on the model.
+            seed: For `random` and `policy`.
+
+        Returns:
+            The answer. Its `status` says whether a set was found, or proven not to exist.
+
+        Examples:
+            >>> item = model.recommend("7")["item"][9]
+            >>> kc.Explainer(model).explain("7", item, kind="history").minimality
+            'minimum'
+        """
+        cases = self._case(user, item, Question.of(locals()))
+        if not cases.listed:
             raise KgcausalError(
                 f"item '{item}' is not in the top {k} of user '{user}': it is "
-                f"{ordinal(case.rank)}. Raise k, or ask why not (why_not, --why-not)"
+                f"{ordinal(cases.each[0].rank)}. Raise k, or ask why not (why_not, --why-not)"
             )
-        return self._answer_all([case])[0]
+        return self._solve(cases).explanations()[0]
 
     def why_not(
-        self, user: Id, item: Id, k: int = 10, kind: Kind = "auto", **options: Any
+        self,
+        user: Id,
+        item: Id,
+        k: int = 10,
+        kind: Kind = "auto",
+        *,
+        max_edits: int = 5,
+        alternatives: int = 0,
+        allow: Relations | None = None,
+        forbid: Relations = (),
+        costs: Mapping[str, float] | None = None,
+        hops: int = 1,
+        search: Search = "auto",
+        budget: int | None = None,
+        proof_budget: int | None = None,
+        seed: int = 0,
     ) -> Explanation:
-        """Which few additions, to the item's attributes or to the history, bring it in?"""
-        if kind in ("swap", "modality"):
+        """Which few additions, to the item's attributes or to the history, bring it in?
+
+        Args:
+            user: The user's id.
+            item: The id of an item outside their top k, which they have not had.
+            k: The length of the list.
+            kind: `attribute` or `history`; `auto` is the first that finds one.
+            max_edits, alternatives, allow, forbid, costs, hops, search, budget, proof_budget, seed:
+                As in `explain`.
+
+        Returns:
+            The answer, whose edits are additions.
+
+        Examples:
+            >>> item = model.recommend("7", k=11)["item"][10]
+            >>> kc.Explainer(model).why_not("7", item).new_rank <= 10
+            True
+        """
+        question = Question.of(locals())
+        if not any(space.can_add for space in SPACES if kind in (space.kind, "auto")):
             raise KgcausalError("why-not only adds: its kinds are attribute, history and auto")
-        case = self._case(user, item, {"k": k, "kind": kind, **options})
-        if case.listed:
+        if (cases := self._case(user, item, question)).listed:
             raise KgcausalError(
                 f"item '{item}' is already in the top {k} of user '{user}': "
-                f"it is {ordinal(case.rank)}"
+                f"it is {ordinal(cases.each[0].rank)}"
             )
-        return self._answer_all([case])[0]
+        return self._solve(cases).explanations()[0]
 
     def explain_all(
         self,
@@ -89,14 +163,34 @@ class Explainer:
         *,
         jobs: int | None = None,
         batch_size: int = BATCH_SIZE,
-        **options: Any,
+        max_edits: int = 5,
+        alternatives: int = 0,
+        allow: Relations | None = None,
+        forbid: Relations = (),
+        costs: Mapping[str, float] | None = None,
+        hops: int = 1,
+        search: Search = "auto",
+        budget: int | None = None,
+        proof_budget: int | None = None,
+        seed: int = 0,
     ) -> Iterator[Explanation]:
-        """Every item in these users' lists, or in all lists, by user and then by rank.
+        """Explain every item in these users' lists.
 
-        `jobs` is the number of processes: by default all cores, once the work is long enough.
-        Neither it nor `batch_size`, in users, changes the results.
+        Args:
+            users: One id or several. By default, everyone.
+            jobs: The number of processes: by default all cores, once the work is long enough.
+            batch_size: How many users are solved together. Neither it nor `jobs` changes a result.
+            k, kind, max_edits, alternatives, allow, forbid, costs, hops, search, budget,
+                proof_budget, seed: As in `explain`.
+
+        Returns:
+            The explanations as they are found, by user and then by rank.
+
+        Examples:
+            >>> [why.rank for why in kc.Explainer(model).explain_all(["7", "8"], k=2)]
+            [1, 2, 1, 2]
         """
-        question = Question.checked({"k": k, "kind": kind, **options})
+        question = Question.of(locals())
         batches = self.batches(self.model.graph.users.select(users), question, jobs, batch_size)
         return (explanation for batch in batches for explanation in batch)
 
@@ -105,17 +199,38 @@ class Explainer:
         path: str | PathLike[str],
         users: Id | Iterable[Id] | None = None,
         *,
+        k: int = 10,
+        kind: Kind = "auto",
         jobs: int | None = None,
         batch_size: int = BATCH_SIZE,
-        **options: Any,
+        max_edits: int = 5,
+        alternatives: int = 0,
+        allow: Relations | None = None,
+        forbid: Relations = (),
+        costs: Mapping[str, float] | None = None,
+        hops: int = 1,
+        search: Search = "auto",
+        budget: int | None = None,
+        proof_budget: int | None = None,
+        seed: int = 0,
     ) -> dict[str, int]:
-        """Stream `explain_all` to a .jsonl, .parquet, .csv or RDF file, and count them by status.
+        """Stream `explain_all` to a file. If the run is killed, the same call goes on from there.
 
-        If the run is killed, the same call goes on where it stopped.
+        Args:
+            path: A .jsonl, .parquet, .csv or RDF file; for one user, also .html.
+            users, k, kind, jobs, batch_size, max_edits, alternatives, allow, forbid, costs, hops,
+                search, budget, proof_budget, seed: As in `explain_all`.
+
+        Returns:
+            The number of explanations with each status.
+
+        Examples:
+            >>> kc.Explainer(model).export("why.jsonl", "7")
+            {'found': 10}
         """
         from kgcausal.report.export import export_lists
 
-        question, positions = Question.checked(options), self.model.graph.users.select(users)
+        question, positions = Question.of(locals()), self.model.graph.users.select(users)
         return export_lists(self, Path(path), positions, question, jobs=jobs, batch_size=batch_size)
 
     def table(
@@ -126,36 +241,54 @@ class Explainer:
         *,
         jobs: int | None = None,
     ) -> pd.DataFrame:
-        """What `explain_all(kind="attribute")` finds, many times sooner, without text or paths."""
+        """What `explain_all(kind="attribute")` finds, sooner, without sentences or paths.
+
+        Args:
+            users, k, max_edits, jobs: As in `explain_all`.
+
+        Returns:
+            The columns user, item, rank, status, minimality, new_rank, replacement and edits.
+
+        Examples:
+            >>> kc.Explainer(model).table("7").shape
+            (10, 8)
+        """
         question = Question.checked({"k": k, "kind": "attribute", "max_edits": max_edits})
         check_count("jobs", 1 if jobs is None else jobs)
-        positions, cells = (
-            self.model.graph.users.select(users),
-            _TABLE_CELLS[self.model.device.type],
+        positions = self.model.graph.users.select(users)
+        parts = in_shards(
+            self._table, positions, self._users_at_once, "Explaining", question, jobs=jobs
         )
-        size = max(cells // len(self.model.graph.items), BATCH_SIZE)
-        parts = in_shards(self._table, positions, size, "Explaining", question, jobs=jobs)
         return pa.concat_tables([SCHEMA.empty_table(), *parts]).to_pandas(
             types_mapper=pd.ArrowDtype
         )
 
-    def _table(self, users: Ints, question: Question) -> pa.Table:
-        def solve(owners: Ints, items: Ints) -> list[Explanation]:
-            inquiry = Inquiry(self.model, question)
-            return self._answer_all(
-                Case(inquiry, standing, inquiry.taste(standing.user), item, standing.rank(item))
-                for standing, item in zip(
-                    Standing.of(self.model, owners, question.k), items.tolist(), strict=True
-                )
-            )
+    def train_sampler(self, users: Iterable[Id] | None = None) -> Self:
+        """Train the path sampler, which `search="policy"` uses and `model.save` keeps.
 
-        return attribute_table(self.model, users, question, solve)
+        Args:
+            users: It learns from a sample of their lists. By default, from everyone's.
+
+        Returns:
+            This explainer.
+
+        Examples:
+            >>> "sampler" in kc.Explainer(model).train_sampler().model.parts
+            True
+        """
+        policy = train_policy(
+            self.model, self.model.graph.users.select(users), self.model.settings.seed
+        )
+        self.model.parts[SAMPLER] = {
+            name: v.float().cpu() for name, v in policy.state_dict().items()
+        }
+        return self
 
     def prepare(self, question: Question) -> None:
         """Before bulk work: refuse unknown relations, and train the sampler if it is needed."""
         Inquiry(self.model, question)
-        if self._search_for(question) == "policy" and SAMPLER not in self.model.parts:
-            self.train_sampler()
+        if self._search_for(question) == "policy":
+            self._sampler()
 
     def batches(
         self, users: Ints, question: Question, jobs: int | None, batch_size: int
@@ -164,112 +297,83 @@ class Explainer:
         check_count("batch_size", batch_size)
         check_count("jobs", 1 if jobs is None else jobs)
         self.prepare(question)
-        work = partial(self.explain_lists, question=question)
-        return in_shards(work, users, batch_size, "Explaining", jobs=jobs)
-
-    def explain_lists(self, users: Ints, question: Question) -> list[Explanation]:
-        """One batch of `explain_all`, by position."""
-        inquiry = Inquiry(self.model, question)
-        return self._answer_all(
-            Case(inquiry, standing, taste, item, rank)
-            for standing in Standing.of(self.model, users, question.k)
-            for taste in [inquiry.taste(standing.user)]
-            for rank, item in enumerate(standing.listed.tolist(), start=1)
-        )
-
-    def train_sampler(self, users: Iterable[Id] | None = None) -> Self:
-        """Train the path sampler on a sample of these users' lists. `model.save` keeps it."""
-        positions = self.model.graph.users.select(users)
-        with small_products():
-            policy = train_policy(self.model, positions, self.model.settings.seed)
-        self.model.parts[SAMPLER] = dict(policy.state_dict())
-        return self
+        return in_shards(partial(self._lists, question), users, batch_size, "Explaining", jobs=jobs)
 
     @property
-    def policy(self) -> Policy:
-        if SAMPLER not in self.model.parts:
-            self.train_sampler()
-        weights = self.model.parts[SAMPLER]
-        if self._policy is None or self._policy[0] is not weights:
-            self._policy = weights, Policy.restored(weights)
-        return self._policy[1]
+    def _users_at_once(self) -> int:
+        graph = self.model.graph
+        return max(
+            _CELLS[self.model.device.type] // max(len(graph.items), len(graph.attributes)), 1
+        )
 
-    def _case(self, user: Id, item: Id, options: dict[str, Any]) -> Case:
-        inquiry = Inquiry(self.model, Question.checked(options))
-        users, position = inquiry.graph.users.positions([user]), inquiry.graph.items.position(item)
-        standing = next(Standing.of(self.model, users, inquiry.question.k))
-        if np.isneginf(standing.scores[position]):
+    def _lists(self, question: Question, users: Ints) -> list[Explanation]:
+        inquiry, chunks = Inquiry(self.model, question), slices(len(users), self._users_at_once)
+        return [
+            why
+            for some in chunks
+            for why in self._solve(inquiry.lists_of(users[some])).explanations()
+        ]
+
+    def _table(self, users: Ints, question: Question) -> pa.Table:
+        return table_of(self._solve(Inquiry(self.model, question).lists_of(users)))
+
+    def _case(self, user: Id, item: Id, question: Question) -> InquiryCases:
+        inquiry, graph = Inquiry(self.model, question), self.model.graph
+        users, position = graph.users.positions([user]), graph.items.position(item)
+        ranking = BaseRanking(self.model, users, question.k)
+        if (rank := ranking.rank(0, position)) is None:
             raise KgcausalError(
-                f"item '{item}' is not in the top {standing.k} of user '{user}', and cannot be: "
+                f"item '{item}' is not in the top {question.k} of user '{user}', and cannot be: "
                 "lists leave out what the user already has"
             )
-        taste = inquiry.taste(standing.user)
-        return Case(inquiry, standing, taste, position, standing.rank(position))
+        return inquiry.cases(ranking, np.array([[0], [position], [rank]]))
 
-    def _answer_all(self, cases: Iterable[Case]) -> list[Explanation]:
-        with small_products():
-            return [self._answer(case) for case in cases]
-
-    def _answer(self, case: Case) -> Explanation:
-        """Try each kind that the question allows, until one flips."""
-        question = case.question
-        kinds = [
-            space
-            for space in _SPACES
-            if question.kind in (space.kind, "auto") and space.layer in case.inquiry.layers
-            if case.listed or space in (AttributeSpace, HistorySpace)
-        ]
+    def _solve(self, cases: InquiryCases) -> Results:
+        """Each kind that the question allows gets the cases that those before it left."""
+        if not len(cases):
+            return Results(cases)
+        question = cases.inquiry.question
+        asked = [space for space in SPACES if question.kind in (space.kind, "auto")]
         if question.kind == "auto" and question.allow is not None:
-            kinds = [space for space in kinds if space.names_relations]
+            asked = [space for space in asked if space.names_relations]
+        reads = self.model.responds_to
+        kinds = [
+            space for space in asked if space.edge_type in reads and (cases.listed or space.can_add)
+        ]
         if not kinds:
-            ignored = {
-                "history": "interactions",
-                "modality": "features",
-                "auto": "edges" if question.allow is None else "attributes",
-            }.get(question.kind, "attributes")
-            return unanswered(case, "unsupported", f"{self.model!r} reads no {ignored}")
-        if case.listed and len(case.standing.leaders) <= question.k:
-            return unanswered(case, "none_exists", "no other item is left to take its place")
-        evaluations, proof_evaluations, proven, searched = 0, 0, True, []
-        for make_space in kinds:
-            space = make_space(case)
-            solver, search = Solver(space, evaluations), self._search_for(question)
-            if search == "policy" and (space.layer is not Layer.ITEM_ATTRIBUTES or not case.listed):
-                search = "greedy"  # the policy walks the attributes that an item has
-            exhaustive = question.search == "auto" and question.budget is None and solver.cheap
-            solver.solve(partial(self._propose, solver, search), enumerate_first=exhaustive)
-            evaluations += solver.evaluations
-            proof_evaluations += solver.proof_evaluations
-            effort = {"evaluations": evaluations, "proof_evaluations": proof_evaluations}
-            if solver.flips:
-                search = "exhaustive" if solver.by_enumeration else search
-                return answered(solver, search=search, **effort)
-            proven &= solver.none_exists
-            searched.append(space)
-        empty = not any(space.max_size for space in searched)
-        reason = "there is nothing of that kind to edit" if empty else None
-        return unanswered(
-            case, "none_exists" if proven else "not_found", reason, searched, **effort
-        )
+            ignored = {space.edits_what for space in asked}
+            return Results(
+                cases, f"{self.model!r} reads no {ignored.pop() if len(ignored) == 1 else 'edges'}"
+            )
+        results, left = Results(cases), cases.with_rivals
+        for kind in kinds:
+            if not len(left):
+                break
+            space, search = kind(cases.take(left)), self._search_for(question)
+            search = "greedy" if search == "policy" and not space.is_walkable else search
+            policy, spent = (
+                self._sampler() if search == "policy" else None,
+                results.total("evaluations"),
+            )
+            solution = Solver(space, search, policy, spent[left]).solve()
+            results.attempts.append(Attempt(left, space, search, solution))
+            left = np.delete(left, solution.owners)
+        return results
 
     def _search_for(self, question: Question) -> str:
         if question.search != "auto":
             return question.search
-        # The policy leads where evaluations are dear or few. But training it by plain forward
+        # The policy leads where evaluations are expensive or few. But training it by plain forward
         # passes takes longer than a hundred explanations, so that waits to be asked for.
         if not Evaluator(self.model).is_fast:
             return "policy" if SAMPLER in self.model.parts else "greedy"
         few = question.budget is not None and question.kind == "swap" and question.max_edits >= 5
         return "policy" if few else "greedy"
 
-    def _propose(self, solver: Solver, search: str, count: int) -> Ints:
-        space, case = solver.space, solver.space.case
-        if search == "greedy":
-            unlimited = case.question.budget is None
-            if unlimited and space.probe.is_dear and isinstance(space, SubsetSpace):
-                return searches.measured(space, count, solver.trial)
-            return searches.greedy(space, count)
-        rng = np.random.default_rng([case.question.seed, case.standing.user, case.item])
-        if search == "random":
-            return searches.uniform(space, count, rng)
-        return searches.guided(space, count, PolicyGuide(self.policy, space), rng)
+    def _sampler(self) -> Policy:
+        if SAMPLER not in self.model.parts:
+            self.train_sampler()
+        weights = self.model.parts[SAMPLER]
+        if self._policy is None or self._policy[0] is not weights:
+            self._policy = weights, Policy.restored(weights).to(self.model.device, torch.float64)
+        return self._policy[1]

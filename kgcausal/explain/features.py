@@ -2,80 +2,60 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import torch
+from torch import Tensor
 
-import numpy as np
-
-from kgcausal.arrays import Floats, Ints
-from kgcausal.explain.spaces import Space, SubsetSpace
-from kgcausal.explain.swaps import SwapSpace
+from kgcausal.explain.inquiry import InquiryCases
+from kgcausal.explain.policy import View
 from kgcausal.graph.changes import NONE, OLD
-
-USER_FEATURES, ATTRIBUTE_FEATURES = 5, 8
-WALK_FEATURES = 2 * ATTRIBUTE_FEATURES + 4
+from kgcausal.whatif.ragged import positions
 
 
-class View(NamedTuple):
-    """One case at the first hop."""
-
-    user: Floats
-    attributes: Floats
-    relations: Ints
-
-
-def _described(space: Space, attributes: Ints) -> Floats:
-    case = space.case
-    effects = case.effects.of_attributes(attributes) / case.standing.spread
-    lengths = case.effects.lengths(attributes)
+def _described(cases: InquiryCases, owners: Tensor, attributes: Tensor) -> Tensor:
+    rows, tastes = cases.rows[owners], cases.tastes
+    effects = cases.effects.of_attributes[owners, attributes] / cases.ranking.spreads[rows]
+    lengths, alignments = cases.effects.geometry(owners, attributes)
+    counts, history_lengths = tastes.sent
     columns = (
-        effects.clip(-3, 3),
-        np.arcsinh(8 * effects),
-        case.effects.alignments(attributes),
-        lengths,
-        lengths**2,
-        np.arcsinh(case.taste.support(attributes)) / 2,
-        np.sqrt(case.taste.counts[attributes] / max(len(case.taste.history), 1)),
-        np.log1p(case.inquiry.catalogue.frequency[attributes]) / 5,
+        *(effects.clip(-3, 3), (8 * effects).arcsinh(), alignments, lengths, lengths**2),
+        tastes.support(rows, attributes).arcsinh() / 2,
+        (counts[rows, attributes] / history_lengths[rows].clip(min=1)).sqrt(),
+        cases.inquiry.catalogue.log_frequencies[attributes] / 5,
     )
-    return np.stack(columns, axis=-1, dtype=np.float32)
+    return torch.stack(columns, dim=-1)
 
 
-def view_of(space: Space) -> View:
-    case, standing = space.case, space.case.standing
-    if isinstance(space, SubsetSpace):
-        attributes = space.changes[:, OLD]
-    else:
-        assert isinstance(space, SwapSpace)
-        attributes = space.attributes
-    lead = standing.scores[case.item] - standing.scores[standing.leaders[standing.k]]
+def view_of(cases: InquiryCases, attributes: Tensor, swaps: bool) -> View:
+    """Cases at the first hop, where these attributes [case, place] are the choices."""
+    real, margins = attributes != NONE, cases.margins / cases.ranking.spreads[cases.rows]
     user = (
-        np.arcsinh(4 * lead / standing.spread),
-        case.rank / standing.k,
-        np.log1p(len(case.taste.history)) / 5,
-        np.log1p(len(attributes)) / 3,
-        isinstance(space, SwapSpace),
+        (4 * margins).arcsinh(),
+        cases.ranks.double() / cases.ranking.k,
+        cases.tastes.sent[1][cases.rows].log1p() / 5,
+        real.sum(dim=1).double().log1p() / 3,
+        torch.full_like(margins, swaps),
     )
-    relations = case.graph.attributes.relation_of[attributes]
-    return View(np.array(user, dtype=np.float32), _described(space, attributes), relations)
+    described = _described(cases, positions(len(cases), real)[:, None], attributes)
+    relations = cases.inquiry.catalogue.relations[attributes] * real
+    return View(torch.stack(user, dim=1), described, relations, real)
 
 
-def walk_features(space: SwapSpace, orders: Ints, walks: Ints) -> Floats:
+def walk_features(cases: InquiryCases, walks: Tensor, items: Tensor, overlaps: Tensor) -> Tensor:
     """For each walk: what it takes out and puts in, and what the item that it reaches is like."""
-    case, standing = space.case, space.case.standing
-    named = np.flatnonzero(np.bincount(walks[..., OLD:].ravel() + 1)[1:])
-    described = np.vstack([_described(space, named), np.zeros(ATTRIBUTE_FEATURES, np.float32)])
-    rows = np.full(len(case.graph.attributes) + 1, len(named))
-    rows[named] = np.arange(len(named))
-    steps = (
-        described.take(rows[walks[:, :, step, OLD:]], axis=0) for step in range(space.max_size)
+    owners, span = (
+        positions(len(cases), walks)[:, None, None],
+        len(cases.inquiry.graph.attributes) + 1,
     )
-    sums = np.reshape(sum(steps), (*walks.shape[:2], -1))
-    items = space.second_hops[orders[:, 0]]
-    gaps = (standing.scores[case.item] - standing.scores[items]) / standing.spread
+    pairs, places = (owners[..., None, None] * span + walks[..., OLD:] + 1).unique(
+        return_inverse=True
+    )
+    sums = _described(cases, pairs // span, pairs % span - 1)[places].sum(dim=3).flatten(3)
+    scores, rows = cases.ranking.scores, cases.rows[owners]
+    gaps = (scores[rows, cases.items[owners]] - scores[rows, items]) / cases.ranking.spreads[rows]
     columns = (
-        (walks[..., OLD] != NONE).sum(axis=2) / 5,
-        space.overlap(items),
-        np.isinf(gaps),
-        np.arcsinh(np.where(np.isinf(gaps), 0, gaps)),
+        (walks[..., OLD] != NONE).sum(dim=3).double() / 5,
+        overlaps[owners, items],
+        gaps.isinf().double(),
+        gaps.nan_to_num(posinf=0).arcsinh(),
     )
-    return np.concatenate([sums, np.stack(columns, axis=-1)], axis=-1, dtype=np.float32)
+    return torch.cat([sums, torch.stack(columns, dim=-1)], dim=-1)

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.explain.features import (
-    ATTRIBUTE_FEATURES,
-    USER_FEATURES,
-    WALK_FEATURES,
-    View,
-    view_of,
-    walk_features,
-)
-from kgcausal.explain.spaces import Space
-from kgcausal.explain.swaps import SwapSpace
-
+USER_FEATURES, ATTRIBUTE_FEATURES = 5, 8
+WALK_FEATURES = 2 * ATTRIBUTE_FEATURES + 4
 _WIDTH = 32
 _GREEDY_START = 20.0
 MASKED = -1e9
 
 
+class View(NamedTuple):
+    """A batch of cases at the first hop."""
+
+    user: Tensor  # [case, feature]
+    attributes: Tensor  # [case, attribute, feature]
+    relations: Tensor
+    real: Tensor  # false for padding
+
+
 class Attention(NamedTuple):
     """A batch of cases after the first hop."""
 
-    odds: Tensor  # [case, attribute]
+    logits: Tensor  # [case, attribute]
     query: Tensor  # [case, width]
 
 
@@ -64,37 +61,18 @@ class Policy(nn.Module):
         policy.load_state_dict(weights)
         return policy.requires_grad_(False)
 
-    def attend(self, views: Sequence[View]) -> Attention:
-        device = self.relations.device
-        user, attributes, relations = (
-            pad_sequence([torch.from_numpy(part) for part in parts], batch_first=True).to(device)
-            for parts in zip(*views, strict=True)
-        )
-        sizes = torch.tensor([len(view.relations) for view in views], device=device)[:, None]
-        real = torch.arange(attributes.shape[1], device=device) < sizes
+    def attend(self, view: View) -> Attention:
+        user, attributes, relations, real = view
         kinds = self.relations.index_select(0, relations.flatten()).view(*relations.shape, -1)
         keys = nn.functional.leaky_relu(attributes @ self.attribute_key + kinds) * real[..., None]
-        query = torch.tanh(torch.cat([user, keys.sum(dim=1) / sizes], dim=1) @ self.user_query)
-        odds = keys @ (query @ self.first_query)[..., None] / _WIDTH**0.5
-        odds = odds + attributes @ self.attribute_prior
-        return Attention(odds[..., 0].masked_fill(~real, MASKED), query)
+        mean = keys.sum(dim=1) / real.sum(dim=1, keepdim=True).clip(min=1)
+        query = torch.tanh(torch.cat([user, mean], dim=1) @ self.user_query)
+        logits = keys @ (query @ self.first_query)[..., None] / _WIDTH**0.5
+        return Attention(
+            (logits + attributes @ self.attribute_prior)[..., 0].masked_fill(~real, MASKED), query
+        )
 
-    def walk_odds(self, query: Tensor, walks: Tensor) -> Tensor:
-        """For one case: the log-odds of walks, whose features are on the last axis."""
-        keys = nn.functional.leaky_relu(walks @ self.walk_key)
-        return keys @ (query @ self.second_query) / _WIDTH**0.5 + (walks @ self.walk_prior)[..., 0]
-
-
-class PolicyGuide:
-    """A trained policy, as the guide of one search. It is on the host, as the search is."""
-
-    def __init__(self, policy: Policy, space: Space) -> None:
-        self._policy = policy
-        self._attention = policy.attend([view_of(space)])
-
-    def first_hop(self) -> Floats:
-        return self._attention.odds[0].numpy().astype(np.float64)
-
-    def second_hop(self, space: SwapSpace, orders: Ints, walks: Ints) -> Floats:
-        features = torch.from_numpy(walk_features(space, orders, walks))
-        return self._policy.walk_odds(self._attention.query[0], features).numpy()
+    def walk_logits(self, query: Tensor, walks: Tensor) -> Tensor:
+        """Of walks [case, order, second hop, feature]."""
+        keys, query = nn.functional.leaky_relu(walks @ self.walk_key), query @ self.second_query
+        return (keys @ query[:, None, :, None] / _WIDTH**0.5 + walks @ self.walk_prior)[..., 0]

@@ -13,7 +13,7 @@ from torch_geometric.explain import HeteroExplanation
 from torch_geometric.explain.algorithm import ExplainerAlgorithm
 from torch_geometric.explain.config import ExplanationType, MaskType, ModelMode, ModelTaskLevel
 
-from kgcausal.errors import KgcausalError
+from kgcausal.base.errors import KgcausalError
 from kgcausal.explain.explainer import Explainer
 from kgcausal.models.external.adapters import wrap
 

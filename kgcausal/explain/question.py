@@ -1,13 +1,15 @@
 """The options of a request for explanations. docs/explanations.md describes each."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from kgcausal.options import Names, Options
+from kgcausal.base.options import Names, Options
 
 Kind = Literal["attribute", "modality", "history", "swap", "auto"]
 Search = Literal["auto", "policy", "greedy", "random"]
+Relations = str | Sequence[str]
 
 MAX_EDITS = 12  # showing that a set is minimal takes all of its 2^n subsets
 
@@ -25,3 +27,9 @@ class Question(Options):
     costs: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     alternatives: int = Field(default=0, ge=0, le=100)
     seed: int = Field(default=0, ge=0)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of a call that has all of these among them."""
+        given = ((name, arguments[name]) for name in cls.model_fields)
+        return cls.checked({name: value for name, value in given if value is not None})

@@ -2,144 +2,87 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.explain.case import Case, Inquiry
-from kgcausal.explain.features import view_of, walk_features
-from kgcausal.explain.policy import MASKED, Policy
+from kgcausal.base.arrays import Ints
+from kgcausal.explain.inquiry import Inquiry
+from kgcausal.explain.policy import Policy
 from kgcausal.explain.question import Question
-from kgcausal.explain.searches import changes_at, draw_orders, is_walk
-from kgcausal.explain.spaces import AttributeSpace, Space, SubsetSpace
-from kgcausal.explain.swaps import SwapSpace
-from kgcausal.graph import Layer
-from kgcausal.graph.changes import NONE
+from kgcausal.explain.spaces import SPACES, Space
 from kgcausal.models import Recommender
+from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.models.settings import Settings
-from kgcausal.models.sparse import take
 from kgcausal.models.trainer import train
 from kgcausal.whatif import Evaluator
-from kgcausal.whatif.standing import Standing
+from kgcausal.whatif.ragged import positions
 
 _USERS = 200
-_ITEMS_PER_USER = 3
 _CASES_PER_STEP = 6  # of each kind
-_ORDERS, _WALKS = 4, 12  # drawn for each case
 _STEPS, _STEPS_WITHOUT_FAST_PATH = 120, 40
+_TRIED = 4  # walks for each case, when weights are compared
 _FLIP = 0.1
 _ENTROPY = 0.05
-_SETTINGS = Settings(learning_rate=0.03, weight_decay=0.0)
+_SETTINGS = Settings(learning_rate=0.03, weight_decay=0.0, validate_every=15, patience=_STEPS)
 
 
 def train_policy(model: Recommender, users: Ints, seed: int) -> Policy:
-    rng = np.random.default_rng(seed)
-    policy = Policy(len(model.graph.attributes.relations), seed)
-    cases = _cases(model, rng.permutation(users)[:_USERS], rng)
-    kinds = [
-        _Episodes([space(case) for case in cases], rng) for space in (AttributeSpace, SwapSpace)
-    ]
-    kinds = [episodes for episodes in kinds if episodes.spaces]
-    if not kinds:
-        return policy.requires_grad_(False)
+    graph, rng = model.graph, np.random.default_rng(seed)
+    policy = Policy(len(graph.attributes.relations), seed).to(model.device, torch.float64)
+    k, widest = (
+        min(Question().k, max(len(graph.items) // 4, 1)),
+        max(len(graph.items), len(graph.attributes)),
+    )
+    users = rng.permutation(users)[: min(_USERS, max(8 * CELLS_AT_ONCE // widest, 1))]
+    cases = Inquiry(model, Question(k=k)).lists_of(users)
+    cases = cases.take(cases.with_rivals)
+    kinds = []
+    for kind in SPACES if len(cases) else ():
+        if kind.names_relations and kind.edge_type in model.responds_to:
+            # The top of a list is hardest to move, so it has the most to teach.
+            weights = (kind(cases).max_sizes > 0).cpu().numpy() / cases.table[2]
+            kinds += [(kind, weights / weights.sum())] if weights.any() else []
+
+    def sample(count: int) -> list[Space]:
+        seed = int(rng.integers(2**62))
+        drawn = ((kind, cases.take(rng.choice(len(cases), count, p=p))) for kind, p in kinds)
+        return [kind(replace(some, seed=seed)) for kind, some in drawn]
 
     def loss(policy: Policy) -> Tensor:
-        return torch.stack([episodes.loss(policy) for episodes in kinds]).sum()
+        spaces = sample(_CASES_PER_STEP)
+        return torch.stack(
+            [_reinforce(s, *one) for s in spaces for one in s.episodes(policy)]
+        ).sum()
 
+    def quality(policy: Policy) -> float:
+        """REINFORCE can drift to walks that change nothing, so the best weights seen are kept."""
+        found = (_rewards(space, space.guided(_TRIED, policy)) for space in watched)
+        return sum(float(rewards.amax(dim=1).mean()) for rewards in found)
+
+    if not kinds:
+        return policy
     steps = _STEPS if Evaluator(model).is_fast else _STEPS_WITHOUT_FAST_PATH
-    policy.to(model.device)
-    trained = train(policy, loss, _SETTINGS, steps=steps, description="Training the sampler")
-    return trained.network.cpu()
+    watched = sample(steps // 2)
+    return train(
+        policy, loss, _SETTINGS, validate=quality, steps=steps, description="Training the sampler"
+    ).network
 
 
-def _cases(model: Recommender, users: Ints, rng: np.random.Generator) -> list[Case]:
-    inquiry = Inquiry(model, Question())
-    if Layer.ITEM_ATTRIBUTES not in inquiry.layers or not len(inquiry.graph.item_attributes):
-        return []
-    cases = []
-    k = min(inquiry.question.k, max(len(inquiry.graph.items) // 4, 1))
-    for standing in Standing.of(model, users, k):
-        if len(standing.leaders) > k:
-            taste = inquiry.taste(standing.user)
-            # The top of a list is hardest to move, so it has the most to teach.
-            for place in draw_orders(-np.log(np.arange(k) + 1), 1, rng)[0, :_ITEMS_PER_USER]:
-                cases.append(
-                    Case(inquiry, standing, taste, int(standing.leaders[place]), place + 1)
-                )
-    return cases
-
-
-class _Episodes:
-    """Walks from cases of one kind."""
-
-    def __init__(self, spaces: list[Space], rng: np.random.Generator) -> None:
-        self.spaces = [space for space in spaces if space.max_size]
-        self._views = [view_of(space) for space in self.spaces]
-        self._rng = rng
-
-    def loss(self, policy: Policy) -> Tensor:
-        chosen = self._rng.integers(len(self.spaces), size=_CASES_PER_STEP)
-        attention = policy.attend([self._views[case] for case in chosen])
-        losses = []
-        for row, case in enumerate(chosen):
-            space = self.spaces[case]
-            odds = attention.odds[row, : len(self._views[case].relations)]
-            if isinstance(space, SwapSpace):
-                losses.append(self._swap_loss(policy, attention.query[row], odds, space))
-            else:
-                assert isinstance(space, SubsetSpace)
-                losses.append(self._removal_loss(odds, space))
-        return torch.stack(losses).mean()
-
-    def _removal_loss(self, odds: Tensor, space: SubsetSpace) -> Tensor:
-        """Each walk takes first hops until it draws the stop, whose log-odds are zero."""
-        odds = torch.cat([odds, odds.new_zeros(1)])
-        orders = draw_orders(_host(odds), _WALKS, self._rng)
-        stops = (orders == len(space.changes)).argmax(axis=1)
-        kept = np.arange(space.max_size) < stops[:, None]
-        batch = changes_at(space, np.where(kept, orders[:, : space.max_size], NONE))
-        draws = np.minimum(stops + 1, space.max_size)
-        return _reinforce(_log_chances(odds, orders, draws), _rewards(space, batch))
-
-    def _swap_loss(self, policy: Policy, query: Tensor, odds: Tensor, space: SwapSpace) -> Tensor:
-        orders = draw_orders(_host(odds), _ORDERS, self._rng)
-        walks = space.edits_of(orders)
-        features = torch.from_numpy(walk_features(space, orders, walks)).to(odds)
-        second = policy.walk_odds(query, features)
-        second = second.masked_fill(torch.from_numpy(~is_walk(walks)).to(odds.device), MASKED)
-        # An order is judged by its likeliest walk. Walks compete across orders, as they do in use.
-        best = walks[np.arange(_ORDERS), _host(second.argmax(dim=1))]
-        first = _log_chances(odds, orders, np.full(_ORDERS, space.max_size))
-        second = second.flatten().log_softmax(dim=0)
-        noise = self._rng.gumbel(size=(_WALKS, len(second)))
-        drawn = (_host(second) + noise).argmax(axis=1)
-        rewards = _rewards(space, np.concatenate([best, walks.reshape(-1, *best.shape[1:])[drawn]]))
-        chances = take(second, drawn)
-        return _reinforce(first, rewards[:_ORDERS]) + _reinforce(chances, rewards[_ORDERS:])
-
-
-def _host(values: Tensor) -> np.ndarray:
-    return values.detach().cpu().numpy()
-
-
-def _log_chances(odds: Tensor, orders: Ints, draws: Ints) -> Tensor:
-    """Of making the first `draws` choices of each order, one by one (Plackett-Luce)."""
-    ordered = odds.expand(orders.shape).gather(1, torch.from_numpy(orders).to(odds.device))
-    steps = ordered - ordered.flip(1).logcumsumexp(dim=1).flip(1)
-    made = np.arange(orders.shape[1]) < draws[:, None]
-    return (steps * torch.from_numpy(made).to(odds)).sum(dim=1)
-
-
-def _rewards(space: Space, batch: Ints) -> Floats:
+def _rewards(space: Space, candidates: Tensor) -> Tensor:
     """The flip, and how far the item moved, which tells walks apart where all or none flip."""
-    leads = space.leads(batch)
-    return _FLIP * (leads < 0) - np.arcsinh(leads / space.case.standing.spread)
+    cases, count = space.cases, candidates.shape[1]
+    owners = positions(len(cases), candidates).repeat_interleave(count)
+    margins = space.margins(owners, candidates.flatten(0, 1)).view(-1, count)
+    return _FLIP * (margins < 0) - (margins / cases.ranking.spreads[cases.rows, None]).arcsinh()
 
 
-def _reinforce(log_chances: Tensor, rewards: Floats) -> Tensor:
-    """Each walk's baseline is the mean of the others. The entropy term keeps second-best walks
-    in order, which a search with a budget above one relies on."""
-    returns = torch.from_numpy(rewards).to(log_chances) - _ENTROPY * log_chances.detach()
-    advantages = (returns - returns.mean()) * len(returns) / (len(returns) - 1)
-    return -(advantages * log_chances).mean()
+def _reinforce(space: Space, log_probabilities: Tensor, candidates: Tensor) -> Tensor:
+    """Each walk's baseline is the mean of the others. The entropy term keeps second-best walks in
+    order, which a search with a budget above one relies on."""
+    returns = _rewards(space, candidates) - _ENTROPY * log_probabilities.detach()
+    count = candidates.shape[1]
+    advantages = (returns - returns.mean(dim=1, keepdim=True)) * count / (count - 1)
+    return -(advantages * log_probabilities).mean()

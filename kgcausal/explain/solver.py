@@ -1,177 +1,293 @@
-"""Find flipping sets, prune them to minimal ones, and prove what the budget allows."""
+"""Find flipping sets, prune them to minimal ones, and prove what the budget allows.
+
+All cases of a batch advance together, on the model's device, and none depends on the others.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
-from kgcausal.arrays import Bools, Floats, Ints, slices
+from kgcausal.base.arrays import Bools, Floats, Ints, slices
+from kgcausal.explain.draws import first_occurrences, keys_of, mixed
+from kgcausal.explain.policy import Policy
 from kgcausal.explain.spaces import Space
-from kgcausal.graph.changes import unpadded
-from kgcausal.models.ranking import rounded
+from kgcausal.graph.changes import NONE, TYPE
+from kgcausal.models.ranking import CELLS_AT_ONCE
+from kgcausal.whatif.ragged import best_first, lexsort, places_in_runs, positions, sent, where
+from kgcausal.whatif.scorer import Scorer
 from kgcausal.whatif.subsets import few_subsets
 
-# Default budgets, in candidates of the cheapest probe.
+# Default budgets, in candidates of the cheapest scorer.
 _SEARCH_WORK, _PROOF_WORK = 25_600, 100_000
 _MAX_SEARCH = 128
-_CHEAP = 20  # a probe of at most this cost can afford to enumerate before it searches
+_CHEAP = 20  # a scorer of at most this cost can afford to enumerate before it searches
 _SEEDS_AT_ONCE = 8
+_NEVER = 1 << 20  # the size of a flip that has not been seen
 
 
-@dataclass(frozen=True, order=True)
-class Flip:
-    """A minimal flipping set. Better ones sort first."""
+class Flips(NamedTuple):
+    """Flipping sets. Better ones have lower `keys`."""
 
-    cost: float
-    size: int
-    doubt: float  # minus the support
-    lead: float = field(compare=False)
-    changes: Ints = field(compare=False)
+    owners: Tensor
+    changes: Tensor
+    keys: Tensor  # cost, size, minus the support, and margin
+
+    def take(self, some: Tensor) -> Flips:
+        return Flips(self.owners[some], self.changes[some], self.keys[some])
+
+    def best(self, count: int) -> tuple[Flips, Tensor]:
+        """In order, case by case, and which are among their case's first so many."""
+        ordered = self.take(lexsort(self.owners, *self.keys.unbind(1)))
+        return ordered, places_in_runs(ordered.owners) < count
+
+
+class Solution(NamedTuple):
+    """On the host. First for each case, then for each flip, best first within a case."""
+
+    evaluations: Ints  # candidates scored to find the first flip
+    proof_evaluations: Ints  # those scored to prune and to prove
+    by_enumeration: Bools
+    none_exists: Bools
+    max_sizes: Ints
+    owners: Ints
+    sizes: Ints
+    is_minimum: Bools
+    new_ranks: Ints
+    others: Ints  # the item that enters the list as this one leaves, or the reverse
+    changes: Ints  # the best supported first
+    costs: Floats
 
 
 class Solver:
-    def __init__(self, space: Space, spent: int = 0) -> None:
-        """`spent` is what other kinds have already used of the question's budget."""
-        question = space.case.question
-        self.space = space
-        self.flips: list[Flip] = []
-        self.evaluations = 0  # candidates scored to find the first flip
-        self.proof_evaluations = 0  # those scored to prune and to prove
-        self.by_enumeration = False
-        self.cheap = space.probe.cost <= _CHEAP
-        self._wanted = 1 + question.alternatives
-        self._budget = None if question.budget is None else question.budget - spent
-        proof_budget = question.proof_budget
-        self._proof_left = _PROOF_WORK // space.probe.cost if proof_budget is None else proof_budget
-        self._cleared = 0  # all sets of up to this size have been scored or ruled out
-        self._smallest = np.inf  # the size of the smallest flip seen
-        self._blocked = proof_budget == 0  # the next size cannot be cleared
+    def __init__(self, space: Space, search: str, policy: Policy | None, spent: Ints) -> None:
+        """`spent` is what other kinds have already used of each case's budget."""
+        question, cost = space.question, space.scorer.cost
+        self._space, self._search_by, self._policy, self._spent = space, search, policy, spent
+        self._wanted, self._budget, self._cheap = (
+            1 + question.alternatives,
+            question.budget,
+            cost <= _CHEAP,
+        )
+        self._proof_budget = (
+            _PROOF_WORK // cost if question.proof_budget is None else question.proof_budget
+        )
+        counters = space.max_sizes.new_zeros(5, len(space.cases))
+        # All sets of up to the size `cleared` have been scored or ruled out.
+        (
+            self._evaluations,
+            self._proof_evaluations,
+            self._by_enumeration,
+            self._cleared,
+            self._proved,
+        ) = counters
+        self._smallest = torch.full_like(space.max_sizes, _NEVER)  # of the flips seen
+        self._counters = counters
+        self._flips: Flips | None = None
+        # The cost of the worst of the flips that a case wants, once it has them all.
+        self._worst = torch.full_like(space.max_sizes, torch.inf, dtype=torch.float64)
 
-    def solve(self, propose: Callable[[int], Ints], enumerate_first: bool) -> None:
-        if enumerate_first:
+    def solve(self) -> Solution:
+        question, max_sizes = self._space.question, self._space.max_sizes
+        if question.search == "auto" and self._budget is None and self._cheap:
             self._prove()
-        if not self._settled() and self._cleared < self.space.max_size:
-            self._search(propose)
+            self._search(self._open(self._cleared + 1))
+        else:
+            self._search(where(max_sizes > 0))
             self._prove()
+        return self._solution()
 
-    def trial(self, batch: Ints) -> Floats:
-        """Leads for a search that learns as it goes."""
-        self.evaluations += len(batch)
-        return self.space.leads(batch)
-
-    @property
-    def none_exists(self) -> bool:
-        return self._cleared >= self.space.max_size and self._smallest == np.inf
-
-    def is_minimum(self, flip: Flip) -> bool:
-        return flip.size == self._smallest and flip.size <= self._cleared + 1
-
-    def _settled(self) -> bool:
-        """Whether no set that is yet to be enumerated could be among the answers."""
-        if len(self.flips) < self._wanted:
-            return False
-        floor = (self._cleared + 1) * self.space.least_cost
+    def _open(self, size: Tensor | int) -> Tensor:
+        """The cases in which a set of this size could yet be among the answers."""
+        floor = size * self._space.least_costs
         # A tie in cost is worth settling, by support, only where candidates are cheap.
-        return self.flips[-1].cost < floor or (self.flips[-1].cost == floor and not self.cheap)
+        unsettled = self._worst >= floor if self._cheap else self._worst > floor
+        return where(unsettled & (self._space.max_sizes >= size))
 
     def _prove(self) -> None:
         """Go through the sizes in order, scoring every set that no bound rules out."""
-        while self._cleared < self.space.max_size and not (self._blocked or self._settled()):
-            size = self._cleared + 1
-            batch = self.space.sets(size, self._proof_left)
-            if batch is None:
-                self._blocked = True
+        space, count = self._space, len(self._space.cases)
+        for size in range(1, space.question.max_edits + 1) if self._proof_budget else ():
+            waiting = self._open(size)
+            if not len(waiting := waiting[self._cleared[waiting] == size - 1]):
                 return
-            leads = self.space.leads(batch) if len(batch) else np.empty(0)
-            self._proof_left -= len(batch)
-            flipped = (leads < 0).nonzero()[0]
-            if len(flipped) and not self.flips and self._budget is None:
-                self.by_enumeration = True
-                self.evaluations += len(batch)
-            else:
-                self.proof_evaluations += len(batch)
-            if len(flipped):
-                self._smallest = min(self._smallest, size)
-                if not self.flips and self._budget is not None:
-                    return  # a budget that the caller set also bounds what a proof may find
-                self._keep(batch[flipped], leads[flipped], check=size > self._smallest)
-            self._cleared = size
+            for cleared, owners, changes in space.sets(
+                waiting, size, self._proof_budget - self._proved[waiting]
+            ):
+                if len(owners):
+                    margins, scored = (
+                        space.margins(owners, changes),
+                        owners.bincount(minlength=count),
+                    )
+                    flipped = where(margins < 0)
+                    hit = owners[flipped].bincount(minlength=count) > 0
+                    first = hit & (self._smallest == _NEVER)
+                    self._proved += scored
+                    self._smallest = self._smallest.where(~hit, self._smallest.clip(max=size))
+                    if self._budget is None:
+                        self._by_enumeration |= first
+                        self._evaluations += (finding := scored * first)
+                        scored -= finding
+                    else:  # a budget that the caller set also bounds what a proof may find
+                        cleared, flipped = (
+                            cleared[~first[cleared]],
+                            flipped[~first[owners[flipped]]],
+                        )
+                    self._proof_evaluations += scored
+                    self._keep_minimal(owners[flipped], changes[flipped], margins[flipped])
+                self._cleared[cleared] = size
 
-    def _search(self, propose: Callable[[int], Ints]) -> None:
-        budget = self._budget
-        if budget is None:
-            budget = min(_SEARCH_WORK // self.space.probe.cost, _MAX_SEARCH)
-        if not budget:
+    def _search(self, waiting: Tensor) -> None:
+        space, graph = self._space, self._space.graph
+        count = (
+            min(_SEARCH_WORK // space.scorer.cost, _MAX_SEARCH)
+            if self._budget is None
+            else self._budget
+        )
+        if not count or not len(waiting):
             return
-        batch, start = propose(budget), 0
-        step = _SEEDS_AT_ONCE if self.cheap else 1
-        while start < len(batch):
-            chunk = batch[start : start + step]
-            leads = self.space.leads(chunk)
-            if self.flips:
-                self.proof_evaluations += len(chunk)
-            else:
-                self.evaluations += len(chunk)
-            start += step
-            if (leads < 0).any():
-                seeds = np.argsort(leads, kind="stable")[: min((leads < 0).sum(), _SEEDS_AT_ONCE)]
-                self._prune([unpadded(chunk[seed]) for seed in seeds], leads[seeds])
-                if len(self.flips) >= self._wanted:
-                    return
-            elif not self.space.probe.is_dear:
-                step *= 16 if self.cheap else 4
+        cells = max(len(graph.items), len(graph.attributes), 1 << (12 + space.question.max_edits))
+        places = waiting.cpu().numpy()
+        for chunk in slices(len(places), CELLS_AT_ONCE // cells):
+            some, owners = type(space)(space.cases.take(places[chunk])), waiting[chunk]
+            candidates = self._proposed(some, owners, count)
+            real = candidates[:, :, 0, TYPE] != NONE
+            if self._budget is not None:
+                real &= positions(real.shape[1], real) < count - sent(
+                    self._spent[places[chunk], None], space.device
+                )
+            self._try(owners, candidates, real)
 
-    def _prune(self, seeds: list[Ints], leads: Floats) -> None:
-        """Keep the smallest flipping subsets. Ranking is not monotone, so all subsets are tried."""
-        sizes = np.array([len(seed) for seed in seeds])
-        for size in range(1, sizes.min() + 1):
-            if size <= self._cleared and size < self._smallest:
+    def _proposed(self, some: Space, owners: Tensor, count: int) -> Tensor:
+        def trial(rows: Tensor, changes: Tensor) -> Tensor:
+            self._evaluations += owners[rows].bincount(minlength=len(self._evaluations))
+            return self._space.margins(owners[rows], changes)
+
+        if self._search_by == "random":
+            return some.random(count)
+        if self._policy is not None:
+            return some.guided(count, self._policy)
+        measures = self._budget is None and self._space.scorer.cost >= Scorer.cost
+        return some.greedy(count, trial if measures else None)
+
+    def _try(self, owners: Tensor, candidates: Tensor, real: Tensor) -> None:
+        """Score candidates in growing steps, until each case has the flips that it wants."""
+        cost, count = self._space.scorer.cost, len(self._evaluations)
+        start, step = 0, _SEEDS_AT_ONCE if self._cheap else 1
+        growth = 16 if self._cheap else 4 if cost < Scorer.cost else 1
+        while len((cells := real[:, start : start + step].nonzero()).T[0]):
+            rows, changes = cells[:, 0], candidates[cells[:, 0], start + cells[:, 1]]
+            margins, scored = (
+                self._space.margins(owners[rows], changes),
+                owners[rows].bincount(minlength=count),
+            )
+            self._evaluations += (finding := scored * (self._smallest == _NEVER))
+            self._proof_evaluations += scored - finding
+            if len(flipped := where(margins < 0)):
+                flipped = flipped[lexsort(rows[flipped], margins[flipped].round(decimals=8))]
+                seeds = flipped[places_in_runs(rows[flipped]) < _SEEDS_AT_ONCE]
+                self._prune(owners[rows[seeds]], changes[seeds], margins[seeds], rows[seeds])
+                real[rows[seeds]] &= self._worst[owners[rows[seeds]], None].isinf()
+            start, step = start + step, step * growth
+
+    def _prune(self, owners: Tensor, seeds: Tensor, margins: Tensor, groups: Tensor) -> None:
+        """Keep the smallest flipping subsets in each group of seeds.
+
+        Ranking is not monotone, so all subsets are tried.
+        """
+        sizes, count = (seeds[..., TYPE] != NONE).sum(dim=1), len(self._evaluations)
+        going = torch.ones_like(owners, dtype=torch.bool)
+        for size in range(1, seeds.shape[1] + 1):
+            known = (self._cleared[owners] >= size) & (self._smallest[owners] > size)
+            subsets = few_subsets(seeds.shape[1], range(size, size + 1), self._space.device)
+            rows, picks = (
+                ((going & ~known)[:, None] & (subsets[:, -1] < sizes[:, None])).nonzero().unbind(1)
+            )
+            if not len(rows):
                 continue
-            batch = np.concatenate([seed[few_subsets(len(seed), size)] for seed in seeds])
-            if (sizes == size).all():
-                found = leads
-            else:
-                found = self.space.leads(batch)
-                self.proof_evaluations += len(batch)
-            if (found < 0).any():
-                self._smallest = min(self._smallest, size)
-                self._keep(batch[found < 0], found[found < 0], check=False)
-                return
+            changes, found, proper = (
+                seeds[rows[:, None], subsets[picks]],
+                margins[rows],
+                where(sizes[rows] > size),
+            )
+            found[proper] = self._space.margins(owners[rows[proper]], changes[proper])
+            self._proof_evaluations += owners[rows[proper]].bincount(minlength=count)
+            if len(flipped := where(found < 0)):
+                rows = rows[flipped]
+                self._smallest[owners[rows]] = self._smallest[owners[rows]].clip(max=size)
+                self._add(self._rated(owners[rows], changes[flipped], found[flipped]))
+                going &= ~torch.isin(groups, groups[rows])
+                if not going.any():
+                    return
 
-    def _keep(self, batch: Ints, leads: Floats, check: bool) -> None:
-        """Add the best of some flipping sets of one size. With `check`, not all are minimal."""
-        costs, doubts = self.space.costs(batch), -self.space.support(batch)
-        order = np.lexsort((rounded(leads), doubts, costs))
-        known = {self._key(flip.changes) for flip in self.flips}
-        added = 0
-        for chunk in slices(len(order), 4 * self._wanted):
-            rows = order[chunk]
-            for row in (rows[self._minimal(batch[rows])] if check else rows).tolist():
-                if added < self._wanted and (key := self._key(batch[row])) not in known:
-                    known.add(key)
-                    scores = (costs[row], batch.shape[1], doubts[row], leads[row])
-                    self.flips.append(Flip(*scores, batch[row]))
-                    added += 1
-            if added == self._wanted or (check and not self._proof_left):
-                break
-        self.flips = sorted(self.flips)[: self._wanted]
+    def _keep_minimal(self, owners: Tensor, changes: Tensor, margins: Tensor) -> None:
+        """Of flips of one size. Where a case has a smaller flip, some of them are not minimal."""
+        if not len(owners):
+            return
+        flips, doubted = (
+            self._rated(owners, changes, margins),
+            self._smallest[owners] < changes.shape[1],
+        )
+        if not doubted.any():
+            self._add(flips)
+            return
+        self._add(flips.take(~doubted))
+        flips = flips.take(doubted & (flips.keys[:, 0] <= self._worst[owners]))
+        while len(flips.owners):
+            (flips, first), before = flips.best(4 * self._wanted), self._proof_evaluations.clone()
+            some, flips = flips.take(first), flips.take(~first)
+            self._prune(
+                some.owners, some.changes, some.keys[:, 3], positions(len(some.owners), first)
+            )
+            self._proved += self._proof_evaluations - before
+            may_go_on = self._proved[flips.owners] < self._proof_budget
+            flips = flips.take(may_go_on & (flips.keys[:, 0] < self._worst[flips.owners]))
+        self._proved.clip_(max=self._proof_budget)
 
-    def _minimal(self, batch: Ints) -> Bools:
-        minimal = np.ones(len(batch), dtype=bool)
-        for size in range(int(self._smallest), batch.shape[1]):
-            parts = batch[minimal][:, few_subsets(batch.shape[1], size)]
-            if len(parts):
-                leads = self.space.leads(parts.reshape(-1, size, 4))
-                minimal[minimal] = (leads.reshape(parts.shape[:2]) > 0).all(axis=1)
-                self.proof_evaluations += len(leads)
-                self._proof_left = max(self._proof_left - len(leads), 0)
-        return minimal
+    def _rated(self, owners: Tensor, changes: Tensor, margins: Tensor) -> Flips:
+        space, size = self._space, changes.shape[1]
+        costs, support = space.costs(changes).sum(dim=1), space.support(owners, changes).sum(dim=1)
+        keys = torch.stack([costs, torch.full_like(costs, size), -support, margins], dim=1).round_(
+            decimals=10
+        )
+        return Flips(
+            owners, pad(changes, (0, 0, 0, space.question.max_edits - size), value=NONE), keys
+        )
 
-    @staticmethod
-    def _key(changes: Ints) -> frozenset[tuple[int, ...]]:
-        """Sets that remove and add the same edges are the same answer, however they pair them."""
-        return frozenset(
-            (layer, source, target) for layer, source, *pair in changes.tolist() for target in pair
+    def _add(self, flips: Flips) -> None:
+        if self._flips is not None:
+            flips = Flips(*map(torch.cat, zip(self._flips, flips, strict=True)))
+        if self._wanted > 1:
+            flips = flips.take(first_occurrences(keys_of(flips.changes) + mixed(flips.owners)))
+        flips, first = flips.best(self._wanted)
+        self._flips = flips = flips.take(first)
+        last = (
+            flips
+            if self._wanted == 1
+            else flips.take(places_in_runs(flips.owners) == self._wanted - 1)
+        )
+        self._worst[last.owners] = last.keys[:, 0]
+
+    def _solution(self) -> Solution:
+        space = self._space
+        none_exists = (self._cleared >= space.max_sizes) & (self._smallest == _NEVER)
+        of_cases = torch.stack([*self._counters[:3], none_exists, space.max_sizes]).cpu().numpy()
+        if self._flips is None or not len(self._flips.owners):
+            return Solution._make([*of_cases, *np.zeros((7, 0), int)])
+        owners, changes, keys = self._flips
+        sizes = keys[:, 1].long()
+        if (width := int(sizes.max())) > 1:  # the best supported edit leads the sentence
+            support = space.support(owners, changes).masked_fill(
+                changes[..., TYPE] == NONE, -torch.inf
+            )
+            changes = changes[positions(len(owners), owners)[:, None], best_first(support)]
+        is_minimum = (sizes == self._smallest[owners]) & (sizes <= self._cleared[owners] + 1)
+        outcomes = space.scorer.outcomes(owners, changes := changes[:, :width]).unbind(1)
+        of_flips = torch.stack([owners, sizes, is_minimum, *outcomes]).cpu().numpy()
+        return Solution._make(
+            [*of_cases, *of_flips, changes.cpu().numpy(), keys[:, 0].cpu().numpy()]
         )

@@ -9,8 +9,7 @@ from typing import Any
 
 from kgcausal.explain.explanation import Explanation
 from kgcausal.explain.question import Question
-from kgcausal.graph import KnowledgeGraph, Layer
-from kgcausal.graph.changes import NONE
+from kgcausal.graph import KnowledgeGraph
 
 NAMED_WITNESSES = 2
 
@@ -38,38 +37,13 @@ def attribute_label(graph: KnowledgeGraph, attribute: int) -> str:
     return f'{relation_label(relation)} "{value}"'
 
 
-def attribute_clause(
-    graph: KnowledgeGraph, change: Sequence[int], witnesses: Sequence[int], count: int
-) -> str:
-    """One attribute that is removed or added, with the history items that have it."""
-    layer, source, old, new = change
-    label = attribute_label(graph, new if old == NONE else old)
-    if layer == Layer.FACTS:
-        label = f"{graph.attributes.values[source]}'s {label}"
-    names = [graph.titles[item] for item in witnesses[:NAMED_WITNESSES]]
-    if count > len(names):
-        names.append(f"{count - len(names)} more")
-    return f"{label} (as in {listing(names)} in your history)"
+def condition(removes: bool, clauses: Sequence[str]) -> str:
+    return f"{'Without' if removes else 'With'} {listing(clauses)}"
 
 
-def condition(kind: str, listed: bool, clauses: Sequence[str]) -> str:
-    if kind in ("attribute", "modality"):
-        return f"{'Without' if listed else 'With'} {listing(clauses)}"
-    if kind == "history":
-        return f"{'Without' if listed else 'With'} {listing(clauses)} in your history"
-    return f"With {listing(clauses)}"
-
-
-def swap_clause(graph: KnowledgeGraph, change: Sequence[int]) -> str:
-    old, new = change[2:]
-    return f'{attribute_label(graph, new)} rather than "{graph.attributes[old][1]}"'
-
-
-def found(condition: str, title: str, rank: int, new_rank: int, other: str | None) -> str:
+def found(condition: str, title: str, rank: int, new_rank: int, other: str) -> str:
     falls = new_rank > rank
     move = f"{title} {'falls' if falls else 'rises'} from {ordinal(rank)} to {ordinal(new_rank)}"
-    if other is None:
-        return f"{condition}, {move}."
     return f"{condition}, {move}, and {other} {'enters' if falls else 'leaves'} the list."
 
 

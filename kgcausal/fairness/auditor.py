@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from kgcausal.arrays import Ints, column_sizes, row_sizes
-from kgcausal.errors import KgcausalError, check_count
+from kgcausal.base.arrays import Ints, column_sizes, row_sizes
+from kgcausal.base.errors import KgcausalError, check_count
 from kgcausal.fairness.causes import (
     CauseOptions,
     find_causes,
@@ -20,7 +20,7 @@ from kgcausal.fairness.causes import (
 from kgcausal.fairness.disparities import ExposureDisparity
 from kgcausal.fairness.findings import findings
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups, Target
-from kgcausal.fairness.item_side import chance_of, exposure_by_group
+from kgcausal.fairness.item_side import exposure_by_group, exposure_p_value
 from kgcausal.fairness.outside_lists import lists_from
 from kgcausal.fairness.probes import leakage
 from kgcausal.fairness.result import Audit
@@ -86,8 +86,8 @@ def audit(
         QualityComparison(groups, quality, history, min_group, chosen.seed, tests)
         for groups in of_users
     ]
-    chances = [chance_of(groups, graph, lists, chosen.seed, tests) for groups in of_items]
-    factor = allowance(chances + [one.test.p_value for one in comparisons if one.test])
+    p_values = [exposure_p_value(groups, graph, lists, chosen.seed, tests) for groups in of_items]
+    factor = allowance(p_values + [one.test.p_value for one in comparisons if one.test])
     sides = _Sides(served, graph, lists, k, causes, chosen, factor)
     means = test.means(lists, k)
     figures = {
@@ -106,7 +106,8 @@ def audit(
         "average_popularity": float(slots @ column_sizes(graph.train.matrix) / slots.sum()),
         "users": {one.groups.name: sides.users(one) for one in comparisons},
         "items": {
-            groups.name: sides.items(groups, p) for groups, p in zip(of_items, chances, strict=True)
+            groups.name: sides.items(groups, p)
+            for groups, p in zip(of_items, p_values, strict=True)
         },
         "notes": notes,
     }
@@ -155,10 +156,8 @@ class _Sides:
         probes = leakage(None if model is None else model.user_vectors(), groups, seed)
         return figures | {"causes": causes, "counterfactual": switched, "probes": probes}
 
-    def items(self, groups: ItemGroups, chance: float) -> dict[str, Any]:
-        figures = exposure_by_group(
-            groups, self.graph, self.lists, min(chance * self.allowance, 1.0)
-        )
+    def items(self, groups: ItemGroups, p: float) -> dict[str, Any]:
+        figures = exposure_by_group(groups, self.graph, self.lists, min(p * self.allowance, 1.0))
         causes = self._no_search(figures["significant"], figures["disparity"])
         if causes is None and self.model is not None:
             disparity = ExposureDisparity(groups, self.graph)

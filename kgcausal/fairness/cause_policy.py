@@ -12,11 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.explain.features import ATTRIBUTE_FEATURES, USER_FEATURES, View
-from kgcausal.explain.policy import Policy
-from kgcausal.explain.searches import draw_orders
-from kgcausal.fairness.cause_search import TRIES, Round, Suspects
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.explain.policy import ATTRIBUTE_FEATURES, USER_FEATURES, Policy, View
+from kgcausal.fairness.cause_search import TRIES, Candidates, Round
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
 
@@ -30,14 +28,14 @@ _SETTINGS = Settings(learning_rate=0.05, weight_decay=0.0)
 class _Logged(NamedTuple):
     view: View  # of the actions that were left after pruning
     picks: Ints
-    chances: Floats  # of each pick, under the logging policy
+    probabilities: Floats  # of each pick, under the logging policy
     rewards: Floats
 
 
 class CausePolicy:
-    def __init__(self, suspects: Suspects, seed: int) -> None:
-        self._suspects, self._rng = suspects, np.random.default_rng(seed)
-        self._policy = Policy(relations=int(suspects.layers.max()) + 1, seed=seed)
+    def __init__(self, candidates: Candidates, seed: int) -> None:
+        self._candidates, self._rng = candidates, np.random.default_rng(seed)
+        self._policy = Policy(relations=int(candidates.edge_types.max()) + 1, seed=seed)
         self._log: list[_Logged] = []
 
     def _view(self, state: Round, actions: Ints) -> View:
@@ -51,26 +49,29 @@ class CausePolicy:
             estimates,
             gains,
             tried,
-            np.log(self._suspects.holders) / 5,
-            np.log1p(self._suspects.surprise) / 3,
+            np.log(self._candidates.holders) / 5,
+            np.log1p(self._candidates.surprise) / 3,
         )
         features = np.zeros((len(actions), ATTRIBUTE_FEATURES), dtype=np.float32)
         features[:, : len(columns)] = np.column_stack(columns)[actions]
         context = np.zeros(USER_FEATURES, dtype=np.float32)
         context[:2] = 1, state.progress
-        return View(context, features, self._suspects.layers[actions])
+        parts = context, features, self._candidates.edge_types[actions], actions >= 0
+        return View(*(torch.from_numpy(part)[None] for part in parts))
 
-    def _odds(self, state: Round, actions: Ints) -> Tensor:
-        return self._policy.attend([self._view(state, actions)]).odds[0].detach()
+    def _logits(self, state: Round, actions: Ints) -> Tensor:
+        return self._policy.attend(self._view(state, actions)).logits[0].detach()
 
     def pick(self, state: Round) -> Ints:
         actions = state.open[
-            self._odds(state, state.open).argsort(descending=True)[:_ACTIONS].numpy()
+            self._logits(state, state.open).argsort(descending=True)[:_ACTIONS].numpy()
         ]
-        chances = (1 - _EXPLORATION) * self._odds(state, actions).softmax(0).numpy()
-        chances += _EXPLORATION / len(actions)
-        picks = draw_orders(np.log(chances), 1, self._rng)[0, :TRIES]
-        self._log.append(_Logged(self._view(state, actions), picks, chances[picks], np.empty(0)))
+        probabilities = (1 - _EXPLORATION) * self._logits(state, actions).softmax(0).numpy()
+        probabilities += _EXPLORATION / len(actions)
+        picks = np.argsort(-np.log(probabilities) - self._rng.gumbel(size=len(actions)))[:TRIES]
+        self._log.append(
+            _Logged(self._view(state, actions), picks, probabilities[picks], np.empty(0))
+        )
         return actions[picks]
 
     def learn(self, gains: Floats) -> None:
@@ -79,11 +80,11 @@ class CausePolicy:
         train(self._policy, self._loss, _SETTINGS, steps=_UPDATES)
 
     def _loss(self, policy: Policy) -> Tensor:
-        log_chances = policy.attend([entry.view for entry in self._log]).odds.log_softmax(dim=1)
         terms = []
-        for row, entry in zip(log_chances, self._log, strict=True):
+        for entry in self._log:
+            row = policy.attend(entry.view).logits[0].log_softmax(dim=0)
             picked = row.index_select(0, torch.from_numpy(entry.picks))
-            weights = (picked.detach().exp() / torch.from_numpy(entry.chances)).clip(
+            weights = (picked.detach().exp() / torch.from_numpy(entry.probabilities)).clip(
                 max=_MAX_WEIGHT
             )
             terms.append(-(weights * torch.from_numpy(entry.rewards) * picked).mean())

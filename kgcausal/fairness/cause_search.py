@@ -10,9 +10,9 @@ from typing import Literal, Protocol
 import numpy as np
 from scipy import stats
 
-from kgcausal.arrays import Floats, Ints, row_sizes
+from kgcausal.base.arrays import Floats, Ints, row_sizes
 from kgcausal.fairness.disparities import Disparity
-from kgcausal.graph import GlobalEdit, Layer
+from kgcausal.graph import EdgeType, GlobalEdit
 from kgcausal.graph.changes import resolve
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import EMPTY
@@ -25,41 +25,48 @@ _PATIENCE = 2
 
 
 @dataclass(frozen=True)
-class Suspects:
+class Candidates:
     """The attributes that differ between the two sides of the gap, by more than chance."""
 
     edits: list[GlobalEdit]
-    layers: Ints
+    edge_types: Ints
     attributes: Ints
     holders: Ints
     surprise: Floats  # -log10 of the p-value
 
     @classmethod
-    def of(cls, model: Recommender, disparity: Disparity, lists: Ints) -> Suspects:
+    def of(cls, model: Recommender, disparity: Disparity, lists: Ints) -> Candidates:
         graph, parts = model.graph, []
-        for layer in (Layer.ITEM_ATTRIBUTES, Layer.USER_ATTRIBUTES):
-            vocabulary, holders = graph.vocabulary(layer), row_sizes(graph.edges(layer).reverse)
-            p_values = disparity.association(graph, layer, lists)
-            eligible = (holders >= 2) & ~np.isnan(p_values) & (layer in model.responds_to)
-            if layer is Layer.USER_ATTRIBUTES:
+        for edge_type in (EdgeType.ITEM_ATTRIBUTES, EdgeType.USER_ATTRIBUTES):
+            vocabulary, holders = (
+                graph.vocabulary(edge_type),
+                row_sizes(graph.edges(edge_type).reverse),
+            )
+            p_values = disparity.association(graph, edge_type, lists)
+            eligible = (holders >= 2) & ~np.isnan(p_values) & (edge_type in model.responds_to)
+            if edge_type is EdgeType.USER_ATTRIBUTES:
                 read = vocabulary.relations.positions(model.user_columns)
                 eligible &= np.isin(vocabulary.relation_of, read)
             found = np.flatnonzero(eligible)
             if len(found):
                 found = found[stats.false_discovery_control(p_values[found]) <= _FALSE_DISCOVERIES]
             surprise = -np.log10(p_values[found].clip(min=1e-30))
-            parts.append((np.full(len(found), layer), found, holders[found], surprise))
-        layers, attributes, holders, surprise = map(np.concatenate, zip(*parts, strict=True))
+            parts.append((np.full(len(found), edge_type), found, holders[found], surprise))
+        edge_types, attributes, holders, surprise = map(np.concatenate, zip(*parts, strict=True))
         edits = [
-            GlobalEdit("remove", *graph.vocabulary(Layer(layer))[attribute], _SIDES[Layer(layer)])
-            for layer, attribute in zip(layers.tolist(), attributes.tolist(), strict=True)
+            GlobalEdit(
+                "remove",
+                *graph.vocabulary(EdgeType(edge_type))[attribute],
+                _SIDES[EdgeType(edge_type)],
+            )
+            for edge_type, attribute in zip(edge_types.tolist(), attributes.tolist(), strict=True)
         ]
-        return cls(edits, layers, attributes, holders, surprise)
+        return cls(edits, edge_types, attributes, holders, surprise)
 
 
-_SIDES: dict[Layer, Literal["user"] | None] = {
-    Layer.ITEM_ATTRIBUTES: None,
-    Layer.USER_ATTRIBUTES: "user",
+_SIDES: dict[EdgeType, Literal["user"] | None] = {
+    EdgeType.ITEM_ATTRIBUTES: None,
+    EdgeType.USER_ATTRIBUTES: "user",
 }
 
 
@@ -98,12 +105,14 @@ class Greedy:
 class Trials:
     """The disparity after removing sets of suspects, each set scored once."""
 
-    def __init__(self, population: Population, disparity: Disparity, suspects: Suspects) -> None:
-        self.population, self.disparity, self.suspects = population, disparity, suspects
+    def __init__(
+        self, population: Population, disparity: Disparity, candidates: Candidates
+    ) -> None:
+        self.population, self.disparity, self.candidates = population, disparity, candidates
         self._known: dict[frozenset[int], tuple[float, float]] = {}
 
     def changes(self, chosen: Sequence[int]) -> Ints:
-        return resolve(self.population.model.graph, [self.suspects.edits[s] for s in chosen])
+        return resolve(self.population.model.graph, [self.candidates.edits[s] for s in chosen])
 
     def lists(self, chosen: Sequence[int]) -> Ints:
         return self.population.lists(self.changes(chosen))
@@ -134,26 +143,26 @@ class Trials:
 
     def estimates(self, chosen: Sequence[int]) -> Floats:
         """The first-order gain of removing each suspect next."""
-        suspects, population = self.suspects, self.population
+        candidates, population = self.candidates, self.population
 
-        def worth(items: Ints) -> Floats:
-            return self.disparity.worth(population.users, items[:, : population.k], items)
+        def contributions(items: Ints) -> Floats:
+            return self.disparity.contributions(population.users, items[:, : population.k], items)
 
-        gradients = population.gradients(self.changes(chosen), worth)
+        gradients = population.gradients(self.changes(chosen), contributions)
         if gradients is None:
-            return 1e-3 * suspects.surprise
-        of_items = suspects.layers == Layer.ITEM_ATTRIBUTES
+            return 1e-3 * candidates.surprise
+        of_items = candidates.edge_types == EdgeType.ITEM_ATTRIBUTES
         return np.concatenate(
             [
-                gradients[Layer.ITEM_ATTRIBUTES][suspects.attributes[of_items]],
-                gradients[Layer.USER_ATTRIBUTES][suspects.attributes[~of_items]],
+                gradients[EdgeType.ITEM_ATTRIBUTES][candidates.attributes[of_items]],
+                gradients[EdgeType.USER_ATTRIBUTES][candidates.attributes[~of_items]],
             ]
         )
 
 
 def growing_sets(trials: Trials, guide: Guide, most: int) -> Iterator[list[int]]:
     """Ever larger sets, each one suspect more than the last and with a smaller disparity."""
-    count, start = len(trials.suspects.edits), max(trials([]), 1e-12)
+    count, start = len(trials.candidates.edits), max(trials([]), 1e-12)
     chosen: list[int] = []
     measured, estimates, idle = np.full(count, np.nan), None, 0
     while len(chosen) < min(most, count) and idle < _PATIENCE:

@@ -10,17 +10,17 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
+from kgcausal.base.options import Options
 from kgcausal.fairness.cause_policy import CausePolicy
-from kgcausal.fairness.cause_search import Greedy, Suspects, Trials, growing_sets
+from kgcausal.fairness.cause_search import Candidates, Greedy, Trials, growing_sets
 from kgcausal.fairness.disparities import Disparity, QualityGap
 from kgcausal.fairness.user_groups import UserGroups
-from kgcausal.graph import Layer
+from kgcausal.graph import EdgeType
 from kgcausal.models import Recommender
 from kgcausal.models.holdout import Holdout
-from kgcausal.options import Options
-from kgcausal.progress import progress_bar
-from kgcausal.threads import small_products
+from kgcausal.runtime.progress import progress_bar
+from kgcausal.runtime.threads import small_products
 from kgcausal.whatif.population import Population
 
 _ALL_SUBSETS_UP_TO = 4  # a larger set is only shown to need each of its members
@@ -38,7 +38,7 @@ def no_causes(status: str, reason: str, before: float | None = None) -> dict[str
 
 
 def reads_attributes(model: Recommender) -> bool:
-    return bool(model.responds_to & {Layer.ITEM_ATTRIBUTES, Layer.USER_ATTRIBUTES})
+    return bool(model.responds_to & {EdgeType.ITEM_ATTRIBUTES, EdgeType.USER_ATTRIBUTES})
 
 
 def quality_gaps(
@@ -76,16 +76,16 @@ def choose(model: Recommender, disparity: Disparity, k: int, options: CauseOptio
     """Search on a sample of the users, and check on all of them whether the goal is reached."""
     everyone = Population(model, disparity.seen, disparity.users, k)
     lists = everyone.lists(np.empty((0, 4), dtype=np.int32))
-    suspects = Suspects.of(model, disparity, lists)
-    full = sample = Trials(everyone, disparity, suspects)
+    candidates = Candidates.of(model, disparity, lists)
+    full = sample = Trials(everyone, disparity, candidates)
     count = disparity.search_users(len(model.graph.items))
     if count < len(disparity.users):
         users = np.sort(np.random.default_rng(options.seed).permutation(disparity.users)[:count])
-        sample = Trials(Population(model, disparity.seen, users, k), disparity, suspects)
+        sample = Trials(Population(model, disparity.seen, users, k), disparity, candidates)
     members: list[int] = []
     reached = False
-    if suspects.edits:
-        guide = CausePolicy(suspects, options.seed) if options.search == "policy" else Greedy()
+    if candidates.edits:
+        guide = CausePolicy(candidates, options.seed) if options.search == "policy" else Greedy()
         with progress_bar("Seeking causes", options.max_causes, "causes") as bar:
             for members in growing_sets(sample, guide, options.max_causes):
                 bar.update()
@@ -113,18 +113,20 @@ def find_causes(
 ) -> dict[str, Any]:
     with small_products():
         choice = choose(model, chosen_on, k, options)
-        members, fraction, suspects = choice.members, options.fraction, choice.trials.suspects
+        members, fraction, candidates = choice.members, options.fraction, choice.trials.candidates
         if choice.reached:
             members = _shrunk(choice.trials, members, fraction)
         population = choice.trials.population
         if shown_on is not chosen_on:
             everyone = model.graph.users.select(None)
             population = Population(model, shown_on.seen, everyone, k)
-        outcome = _Outcomes(Trials(population, shown_on, suspects), Holdout.test(model.graph))
+        outcome = _Outcomes(Trials(population, shown_on, candidates), Holdout.test(model.graph))
         before, ndcg = outcome([])
         if not members:
             cause = (
-                "tried made a clear cut" if suspects.edits else "differs clearly between the groups"
+                "tried made a clear cut"
+                if candidates.edits
+                else "differs clearly between the groups"
             )
             return no_causes("not_found", f"no attribute {cause}", before)
         after, ndcg_after = outcome(members)
@@ -133,7 +135,7 @@ def find_causes(
     found = choice.reached and after <= (1 - fraction) * before
     figures = {
         "status": "found" if found else "not_found",
-        "edits": [suspects.edits[member].to_dict() for member in members],
+        "edits": [candidates.edits[member].to_dict() for member in members],
         "before": before,
         "after": after,
         "fraction": fraction,

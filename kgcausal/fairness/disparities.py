@@ -9,10 +9,10 @@ import numpy as np
 from scipy import stats
 from scipy.sparse import csr_array, diags_array
 
-from kgcausal.arrays import Bools, Floats, Ints, row_sizes
+from kgcausal.base.arrays import Bools, Floats, Ints, row_sizes
 from kgcausal.fairness.item_groups import ItemGroups
 from kgcausal.fairness.user_groups import UserGroups
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.metrics.exposure import disparity
 from kgcausal.metrics.gaps import adjusted_for
 from kgcausal.models.holdout import Holdout
@@ -34,11 +34,11 @@ class Disparity(ABC):
     def measure(self, users: Ints, lists: Ints) -> float: ...
 
     @abstractmethod
-    def worth(self, users: Ints, lists: Ints, items: Ints) -> Floats:
+    def contributions(self, users: Ints, lists: Ints, items: Ints) -> Floats:
         """What each of a user's `items` would add to the disparity if it were in their list."""
 
     @abstractmethod
-    def association(self, graph: KnowledgeGraph, layer: Layer, lists: Ints) -> Floats:
+    def association(self, graph: KnowledgeGraph, edge_type: EdgeType, lists: Ints) -> Floats:
         """For each attribute, the p-value of its being spread evenly over the two sides of the gap.
 
         NaN for those that define the groups.
@@ -59,11 +59,11 @@ class ExposureDisparity(Disparity):
         """For each item, +1 if its groups get more than their target and -1 if less."""
         return self.groups.membership @ np.sign(self.groups.slot_shares(lists) - self.groups.target)
 
-    def worth(self, users: Ints, lists: Ints, items: Ints) -> Floats:
+    def contributions(self, users: Ints, lists: Ints, items: Ints) -> Floats:
         return self._favour(lists)[items] / (2 * len(users))
 
-    def association(self, graph: KnowledgeGraph, layer: Layer, lists: Ints) -> Floats:
-        if layer is Layer.USER_ATTRIBUTES:
+    def association(self, graph: KnowledgeGraph, edge_type: EdgeType, lists: Ints) -> Floats:
+        if edge_type is EdgeType.USER_ATTRIBUTES:
             return np.zeros(len(graph.user_vocabulary))  # items' groups do not divide the users
         p_values = _uneven(graph.item_attributes.matrix, self._favour(lists) > 0)
         if self.groups.name in graph.attributes.relations:
@@ -89,13 +89,13 @@ class QualityGap(Disparity):
     def measure(self, users: Ints, lists: Ints) -> float:
         return self._extremes(users, lists)[0]
 
-    def worth(self, users: Ints, lists: Ints, items: Ints) -> Floats:
+    def contributions(self, users: Ints, lists: Ints, items: Ints) -> Floats:
         _, best, worst = self._extremes(users, lists)
         return self._holdout.hits(users, items) * (best / best.sum() - worst / worst.sum())[:, None]
 
-    def association(self, graph: KnowledgeGraph, layer: Layer, lists: Ints) -> Floats:
+    def association(self, graph: KnowledgeGraph, edge_type: EdgeType, lists: Ints) -> Floats:
         _, best, worst = self._extremes(self.users, lists)
-        if layer is Layer.USER_ATTRIBUTES:
+        if edge_type is EdgeType.USER_ATTRIBUTES:
             either = best | worst
             p_values = _uneven(graph.user_attributes.matrix[self.users[either]], best[either])
             for column in self.groups.columns:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 
-from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes
-from kgcausal.errors import KgcausalError
+from kgcausal.base.arrays import Floats, Ints, column_sizes, row_sizes
+from kgcausal.base.errors import KgcausalError
 from kgcausal.fairness.user_groups import MISSING, distinct
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.exposure import exposure

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.arrays import Ints, column_sizes, slices
+from kgcausal.base.arrays import Ints, column_sizes, slices
 from kgcausal.fairness.item_groups import ItemGroups, merits
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.metrics.exposure import disparity, exposure, ndkl
@@ -52,7 +52,7 @@ def exposure_by_group(
     return figures
 
 
-def chance_of(
+def exposure_p_value(
     groups: ItemGroups, graph: KnowledgeGraph, lists: Ints, seed: int, tests: int
 ) -> float:
     """How often the lists are as far from the target if the groups play no part in an item's luck.

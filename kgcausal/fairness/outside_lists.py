@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
 from kgcausal.graph import KnowledgeGraph, cells
 from kgcausal.graph.schema import LISTS, conform, fail_at
 from kgcausal.models.ranking import EMPTY

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.fairness.user_groups import UserGroups
-from kgcausal.threads import small_products
+from kgcausal.runtime.threads import small_products
 
 FEWEST_PROBED = 30  # in a group, for a classifier to learn from
 _FOLDS = 3

@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from kgcausal.fairness.text import audit_text
+
 
 @dataclass(frozen=True, repr=False)
 class Audit:
@@ -68,6 +70,4 @@ class Audit:
         return page("audit", self.figures, whole=False)
 
     def __repr__(self) -> str:
-        from kgcausal.report.audit_text import audit_text
-
         return audit_text(self.figures)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.graph import UserAttributeEdit
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import EMPTY, order_of
-from kgcausal.progress import progress_bar
-from kgcausal.threads import small_products
+from kgcausal.runtime.progress import progress_bar
+from kgcausal.runtime.threads import small_products
 from kgcausal.whatif import Evaluator
 
 _USERS = 300

@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Bools, Ints, row_sizes
-from kgcausal.errors import KgcausalError
+from kgcausal.base.arrays import Bools, Ints, row_sizes
+from kgcausal.base.errors import KgcausalError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.bins import even_edges, spelt
 

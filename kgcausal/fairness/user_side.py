@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.metrics.gaps import Gap, GapTest, adjusted_for, margins_of, variance_inflation
 

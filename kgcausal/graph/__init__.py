@@ -1,6 +1,6 @@
 """The knowledge graph, its id maps, edits and splits."""
 
-from kgcausal.graph.edges import Edges, Layer
+from kgcausal.graph.edges import Edges, EdgeType
 from kgcausal.graph.edits import (
     AttributeEdit,
     Edit,
@@ -17,6 +17,7 @@ from kgcausal.graph.knowledge_graph import KnowledgeGraph
 __all__ = [
     "AttributeEdit",
     "AttributeMap",
+    "EdgeType",
     "Edges",
     "Edit",
     "FactEdit",
@@ -25,7 +26,6 @@ __all__ = [
     "InteractionEdit",
     "Interactions",
     "KnowledgeGraph",
-    "Layer",
     "ModalityEdit",
     "UserAttributeEdit",
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
 
 
 def even_edges(numbers: Floats, count: int) -> Floats:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Bools, Floats
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Bools, Floats
+from kgcausal.base.errors import DataError
 from kgcausal.graph import cells
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.ids import AttributeMap, IdMap, among, as_ids

@@ -11,12 +11,20 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Bools, Ints, kept_entries, last_of_each, row_of, row_sizes, starts_of
+from kgcausal.base.arrays import (
+    Bools,
+    Ints,
+    kept_entries,
+    last_of_each,
+    row_of,
+    row_sizes,
+    starts_of,
+)
 from kgcausal.graph.ids import IdMap
 from kgcausal.graph.log import id_table, joined
 
 
-class Layer(IntEnum):
+class EdgeType(IntEnum):
     """The types of edge that an edit can change."""
 
     INTERACTIONS = 0  # user -> item
@@ -28,7 +36,7 @@ class Layer(IntEnum):
     @property
     def field(self) -> str:
         """The name of this layer's edges on a KnowledgeGraph."""
-        return "train" if self is Layer.INTERACTIONS else self.name.lower()
+        return "train" if self is EdgeType.INTERACTIONS else self.name.lower()
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar, Literal
 
-from kgcausal.errors import EditError
+from kgcausal.base.errors import EditError
 from kgcausal.graph.ids import as_id
 
 Op = Literal["remove", "add", "replace"]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints, row_sizes
-from kgcausal.errors import DataError
-from kgcausal.graph.edges import Edges, Layer
+from kgcausal.base.arrays import Floats, Ints, row_sizes
+from kgcausal.base.errors import DataError
+from kgcausal.graph.edges import Edges, EdgeType
 from kgcausal.graph.ids import AttributeMap, IdMap, among, as_ids, places
 from kgcausal.graph.interactions import Interactions
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
@@ -159,7 +159,7 @@ def _without_leaks(graph: KnowledgeGraph) -> KnowledgeGraph:
     """An old attribute may restate a new interaction, and a new one an old."""
     if not among(graph.attributes.values.index, graph.users.index).any():
         return graph
-    rows = attribute_rows(graph, Layer.ITEM_ATTRIBUTES, "item", "value").apply(as_ids)
+    rows = attribute_rows(graph, EdgeType.ITEM_ATTRIBUTES, "item", "value").apply(as_ids)
     leaks = restated(rows, graph.users, graph.items, graph.seen, graph.test_log)
     return replace(graph, item_attributes=graph.item_attributes.select(~leaks))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.arrays import column_sizes, row_of, row_sizes
+from kgcausal.base.arrays import column_sizes, row_of, row_sizes
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
 from kgcausal.graph.leaks import between_splits
 from kgcausal.graph.placebo import attribute_signal

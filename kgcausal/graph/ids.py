@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgcausal.arrays import Bools, Ints
-from kgcausal.errors import UnknownIdError
+from kgcausal.base.arrays import Bools, Ints
+from kgcausal.base.errors import UnknownIdError
 
 Id = str | int
 

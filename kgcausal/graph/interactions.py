@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kgcausal.arrays import Bools, Ints, cells_of
+from kgcausal.base.arrays import Bools, Ints, cells_of
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.log import Log
 from kgcausal.graph.positives import Positives

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Bools, Floats, Ints, without
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Bools, Floats, Ints, without
+from kgcausal.base.errors import DataError
 from kgcausal.graph import splits
 from kgcausal.graph.changes import net_signs, resolve
-from kgcausal.graph.edges import Edges, Layer
+from kgcausal.graph.edges import Edges, EdgeType
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import AttributeMap, Id, IdMap
 from kgcausal.graph.interactions import Interactions
@@ -149,18 +149,22 @@ class KnowledgeGraph:
             f"{len(self.train):,} training rows, {len(self.item_attributes):,} attribute rows)"
         )
 
-    def edges(self, layer: Layer) -> Edges:
-        return getattr(self, layer.field)
+    def edges(self, edge_type: EdgeType) -> Edges:
+        return getattr(self, edge_type.field)
 
-    def sources(self, layer: Layer) -> IdMap:
+    def sources(self, edge_type: EdgeType) -> IdMap:
         """The nodes that a layer's edges start from."""
-        if layer is Layer.FACTS:
+        if edge_type is EdgeType.FACTS:
             return self.attributes.values
-        return self.users if layer in (Layer.INTERACTIONS, Layer.USER_ATTRIBUTES) else self.items
+        return (
+            self.users
+            if edge_type in (EdgeType.INTERACTIONS, EdgeType.USER_ATTRIBUTES)
+            else self.items
+        )
 
-    def vocabulary(self, layer: Layer) -> AttributeMap:
+    def vocabulary(self, edge_type: EdgeType) -> AttributeMap:
         """The attributes that a layer's edges lead to."""
-        return self.user_vocabulary if layer is Layer.USER_ATTRIBUTES else self.attributes
+        return self.user_vocabulary if edge_type is EdgeType.USER_ATTRIBUTES else self.attributes
 
     def title(self, item: Id) -> str:
         return self.titles[self.items.position(item)]
@@ -184,8 +188,10 @@ class KnowledgeGraph:
     def changed(self, changes: Ints) -> KnowledgeGraph:
         """`edit` for changes that are already resolved."""
         signs = net_signs(changes)
-        edges = {layer.field: self.edges(layer).changed(signs[layer]) for layer in signs}
-        if added := {pair: 1 for pair, s in signs.get(Layer.INTERACTIONS, {}).items() if s > 0}:
+        edges = {
+            edge_type.field: self.edges(edge_type).changed(signs[edge_type]) for edge_type in signs
+        }
+        if added := {pair: 1 for pair, s in signs.get(EdgeType.INTERACTIONS, {}).items() if s > 0}:
             edges["seen"] = self.seen.changed(added)
         return replace(self, **edges)  # type: ignore[arg-type]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Bools, row_sizes
+from kgcausal.base.arrays import Bools, row_sizes
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.ids import IdMap
 

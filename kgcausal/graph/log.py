@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Bools, Ints, lexical_order, starts_of
+from kgcausal.base.arrays import Bools, Ints, lexical_order, starts_of
 from kgcausal.graph import times
 from kgcausal.graph.ids import IdMap, as_ids
 from kgcausal.graph.times import TIME

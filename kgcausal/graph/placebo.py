@@ -15,11 +15,11 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import svds
 
-from kgcausal.arrays import Bools, Floats, Ints, column_sizes, row_sizes
+from kgcausal.base.arrays import Bools, Floats, Ints, column_sizes, row_sizes
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
 from kgcausal.graph.shifts import shifts_of
-from kgcausal.threads import small_products
+from kgcausal.runtime.threads import small_products
 
 MIN_Z = 5.0
 NO_FILE = "the attributes table"  # the source of rows that joined those of files as a DataFrame
@@ -114,11 +114,11 @@ def idle_attributes(graph: KnowledgeGraph) -> Bools:
 
 def _goes_with_popularity(graph: KnowledgeGraph) -> Bools:
     """What everyone likes tells no users apart, so the shuffles cannot see it."""
-    fame = np.log1p(column_sizes(graph.train.matrix))
+    log_popularity = np.log1p(column_sizes(graph.train.matrix))
     holders = graph.item_attributes.reverse
     sizes = row_sizes(holders)
-    errors = fame.std() * np.sqrt(sizes * (1 - sizes / len(fame)))
-    return np.abs(holders @ (fame - fame.mean())) > _POPULARITY_ERRORS * errors
+    errors = log_popularity.std() * np.sqrt(sizes * (1 - sizes / len(log_popularity)))
+    return np.abs(holders @ (log_popularity - log_popularity.mean())) > _POPULARITY_ERRORS * errors
 
 
 @dataclass(frozen=True)

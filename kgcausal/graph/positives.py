@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Bools, Ints, last_of_each
+from kgcausal.base.arrays import Bools, Ints, last_of_each
 
 # One response outweighs any number of showings without; a verdict gives way to a later one.
 RESPONSES = ("reward", "click", "clicked", "label")

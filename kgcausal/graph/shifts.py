@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Ints, row_sizes
+from kgcausal.base.arrays import Ints, row_sizes
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.ids import IdMap
 

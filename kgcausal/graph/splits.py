@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kgcausal.arrays import Bools, Floats, Ints, column_sizes, lexical_order, row_sizes
-from kgcausal.errors import DataError, KgcausalError
+from kgcausal.base.arrays import Bools, Floats, Ints, column_sizes, lexical_order, row_sizes
+from kgcausal.base.errors import DataError, KgcausalError
 from kgcausal.graph import times
 from kgcausal.graph.edges import Edges
 from kgcausal.graph.log import Log

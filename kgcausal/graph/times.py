@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
 
 TIME = "timestamp"
 EXACT_IN_FLOATS = 2**53

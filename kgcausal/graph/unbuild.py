@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import without
-from kgcausal.graph.edges import Edges, Layer
+from kgcausal.base.arrays import without
+from kgcausal.graph.edges import Edges, EdgeType
 from kgcausal.graph.knowledge_graph import KnowledgeGraph
 from kgcausal.graph.leaks import known_pairs
 
 _LOGGED = ("train", "valid")
 
 
-def attribute_rows(graph: KnowledgeGraph, layer: Layer, source: str, target: str) -> pd.DataFrame:
-    edges, vocabulary = graph.edges(layer), graph.vocabulary(layer)
+def attribute_rows(
+    graph: KnowledgeGraph, edge_type: EdgeType, source: str, target: str
+) -> pd.DataFrame:
+    edges, vocabulary = graph.edges(edge_type), graph.vocabulary(edge_type)
     return pd.DataFrame(
         {
-            source: graph.sources(layer).index[edges.sources],
+            source: graph.sources(edge_type).index[edges.sources],
             "relation": vocabulary.relations.index[vocabulary.relation_of[edges.targets]],
             target: vocabulary.values.index[vocabulary.value_of[edges.targets]],
         }
@@ -28,7 +30,7 @@ def attribute_rows(graph: KnowledgeGraph, layer: Layer, source: str, target: str
 
 def tables_of(graph: KnowledgeGraph) -> dict[str, Any]:
     users, items = graph.users.index, graph.items.index
-    cells = attribute_rows(graph, Layer.USER_ATTRIBUTES, "user", "value")
+    cells = attribute_rows(graph, EdgeType.USER_ATTRIBUTES, "user", "value")
     wide = cells.drop_duplicates(["user", "relation"]).pivot(
         index="user", columns="relation", values="value"
     )
@@ -39,8 +41,8 @@ def tables_of(graph: KnowledgeGraph) -> dict[str, Any]:
     tables = {
         **parts,
         "left_out": left_out(graph, parts["train"], parts["valid"]),
-        "attributes": attribute_rows(graph, Layer.ITEM_ATTRIBUTES, "item", "value"),
-        "triples": attribute_rows(graph, Layer.FACTS, "head", "tail"),
+        "attributes": attribute_rows(graph, EdgeType.ITEM_ATTRIBUTES, "item", "value"),
+        "triples": attribute_rows(graph, EdgeType.FACTS, "head", "tail"),
         "items": pd.DataFrame({"item": items, "title": graph.titles}),
         "users": wide.reindex(users).rename_axis(index="user", columns=None).reset_index(),
         "friends": pd.DataFrame(

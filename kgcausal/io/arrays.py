@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgcausal.arrays import Floats
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Floats
+from kgcausal.base.errors import DataError
 from kgcausal.graph.unbuild import feature_table
 from kgcausal.io.delimited import split_lines
 from kgcausal.io.text import reading, text_blocks

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.io.dialect import Dialect
 from kgcausal.io.limits import MAX_COLUMNS, MAX_LINE
 from kgcausal.io.text import text_blocks

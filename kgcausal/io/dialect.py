@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from kgcausal.options import Options
+from kgcausal.base.options import Options
 
 ROW_NUMBER = "#"  # in `columns`: the row's own number, from 0, is the id
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from kgcausal.errors import EditError
-from kgcausal.files import note_input
+from kgcausal.base.errors import EditError
+from kgcausal.base.files import note_input
 from kgcausal.graph.edits import Edit, parse_edits
 
 _NOT_SPACE = re.compile(r"\S")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kgcausal.files import atomic_write, check_output
+from kgcausal.base.files import atomic_write, check_output
 from kgcausal.graph.schema import LISTS, conform
 from kgcausal.io.dialect import Dialect
 from kgcausal.io.tables import read_table

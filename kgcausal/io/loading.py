@@ -8,13 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.io.dialect import Conventions
 from kgcausal.io.layouts import Layout, recognise
 from kgcausal.io.layouts.own import files_in, tables_by_name
 from kgcausal.io.manifest.assemble import assemble
 from kgcausal.io.manifest.spec import MANIFEST, Manifest, parse_manifest, read_manifest
+from kgcausal.io.public import fetch
 from kgcausal.io.rdf.files import is_rdf
 from kgcausal.io.rdf.restore import read_own_rdf
 from kgcausal.io.tables import table_name
@@ -43,8 +44,6 @@ def load(
     given = Conventions.checked({"encoding": encoding, "day_first": day_first, "decimal": decimal})
     path = Path(data)
     if not path.exists():
-        from kgcausal.datasets.public import fetch
-
         path = fetch(str(data))
     if manifest is None and (path / MANIFEST).is_file():
         path /= MANIFEST

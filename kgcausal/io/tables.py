@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from kgcausal.errors import DataError, NoRowsError
+from kgcausal.base.errors import DataError, NoRowsError
 from kgcausal.graph.schema import Schema, missing_column
 from kgcausal.io.delimited import find_header, split_rows
 from kgcausal.io.dialect import ROW_NUMBER, Dialect

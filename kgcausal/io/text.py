@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from kgcausal.errors import DataError
-from kgcausal.files import note_input
+from kgcausal.base.errors import DataError
+from kgcausal.base.files import note_input
 from kgcausal.io.limits import FREELY_UNPACKED, MAX_LINE, MAX_UNPACKING
-from kgcausal.progress import progress_bar
+from kgcausal.runtime.progress import progress_bar
 
 BLOCK = 1 << 22
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import slices
-from kgcausal.errors import DataError, KgcausalError, needing_extra
+from kgcausal.base.arrays import slices
+from kgcausal.base.errors import DataError, KgcausalError, needing_extra
 from kgcausal.graph.schema import SCHEMAS, conform, source_of
 from kgcausal.graph.unbuild import feature_table
-from kgcausal.progress import progress_bar
+from kgcausal.runtime.progress import progress_bar
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _TEXTS_AT_ONCE = 256

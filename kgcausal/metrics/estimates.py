@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
 
 _Z = 1.959964
 

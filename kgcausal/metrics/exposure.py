@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.metrics.ranking import position_weights
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.base.arrays import Floats, Ints, slices
 from kgcausal.metrics.significance import ALPHA, draws_for, p_value
 
 _PRIOR_USERS = 10  # a small group's variance leans on the pooled one, as if on this many users

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
 from kgcausal.metrics.estimates import Estimate, mean_of, ratio_of
 
 

@@ -6,7 +6,7 @@ counts all of that user's relevant items. A user with none gets NaN.
 
 import numpy as np
 
-from kgcausal.arrays import Bools, Floats, Ints
+from kgcausal.base.arrays import Bools, Floats, Ints
 
 
 def position_weights(k: int) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 
 
 def rating_errors(predicted: Floats, actual: Floats, items: Ints) -> dict[str, float]:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.metrics.ranking import position_weights
 
 
-def weighted_hits(lists: Ints, worth: csr_array) -> dict[str, Floats]:
+def weighted_hits(lists: Ints, sample_weights: csr_array) -> dict[str, Floats]:
     """For each user: the worth that the list recovers, that discounted by rank, and all there is.
 
     Summed over users, `recall` or `dcg` over `total` is the self-normalised IPS estimate.
     """
-    found = worth[np.arange(len(lists))[:, None], lists.clip(min=0)].toarray() * (lists >= 0)
+    found = sample_weights[np.arange(len(lists))[:, None], lists.clip(min=0)].toarray() * (
+        lists >= 0
+    )
     return {
         "recall": found.sum(axis=1),
         "dcg": found @ position_weights(lists.shape[1]),
-        "total": worth.sum(axis=1),
+        "total": sample_weights.sum(axis=1),
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kgcausal.options import Options
+from kgcausal.base.options import Options
 
 Holders = tuple[tuple[str, ...], ...]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Bools, Floats, Ints, row_sizes, without
+from kgcausal.base.arrays import Bools, Floats, Ints, row_sizes, without
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.ranking import ndcg, recall
 from kgcausal.models.ranking import EMPTY

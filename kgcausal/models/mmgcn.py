@@ -7,7 +7,7 @@ preference vector. Each layer adds the mean h of a node's neighbours, and LeakyR
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +16,17 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from kgcausal.arrays import Ints, column_sizes, kept_entries, row_sizes
-from kgcausal.errors import DataError
-from kgcausal.graph import KnowledgeGraph, Layer
-from kgcausal.models.network import NEW_USER, Encoded, Network, NetworkModel, Weights, unit
+from kgcausal.base.arrays import Ints, column_sizes, kept_entries, row_sizes
+from kgcausal.base.errors import DataError
+from kgcausal.base.options import Names
+from kgcausal.graph import EdgeType, KnowledgeGraph
+from kgcausal.models.network import NEW_USER, Encoded, Network, Weights, unit
+from kgcausal.models.network_model import NetworkModel
 from kgcausal.models.parameters import Draws, Parameters
 from kgcausal.models.settings import BatchSettings
 from kgcausal.models.sparse import SparseOperator, take
-from kgcausal.options import Names
 
-_LIKENESS_PACE = 10.0  # a weight of this size would take too many small steps
+_LIKENESS_LR_FACTOR = 10.0  # a weight of this size would take too many small steps
 
 
 class MMGCNSettings(BatchSettings):
@@ -57,7 +58,7 @@ def _neighbour_mean() -> Any:
 
 
 class MMGCNNetwork(Network):
-    items_hear_users = True
+    items_aggregate_users = True
     settings: MMGCNSettings
 
     @classmethod
@@ -72,7 +73,7 @@ class MMGCNNetwork(Network):
             "item_ids": draw(len(graph.items), dim, spread=0.03),
             "preferences": draw(len(graph.users), len(read), dim),
             "mixing": draw(settings.layers, len(read), dim, dim, spread=0.01),
-            "likeness": torch.full([len(read)], 1 / _LIKENESS_PACE),
+            "likeness": torch.full([len(read)], 1 / _LIKENESS_LR_FACTOR),
             "popularity": torch.tensor(0.3),
         }
         # A vector that no interaction has trained would be noise.
@@ -118,15 +119,18 @@ class MMGCNNetwork(Network):
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
     ) -> Encoded:
         settings, like, mixing = self.settings, weights["item_ids"], weights["mixing"]
-        warm, heard = weights["warm_items"], edges
+        warm, aggregated = weights["warm_items"], edges
         if rng is not None:
             # Some items pass for new ones in each step, so that features learn to stand alone.
             kept = rng.random(len(warm)) >= settings.cold_share
             warm = warm & torch.from_numpy(kept).to(warm.device)
-            heard = kept_entries(edges, kept[edges.indices])
+            aggregated = kept_entries(edges, kept[edges.indices])
         preferences = weights["preferences"] * weights["warm_users"][:, None, None]
         users = preferences = settings.preference_weight * preferences
-        items, to_items = [self._items(weights, warm, rng)], SparseOperator(heard, like).transposed
+        items, to_items = (
+            [self._items(weights, warm, rng)],
+            SparseOperator(aggregated, like).transposed,
+        )
         for layer in range(settings.layers):
             items.append(_convolved(items[layer], to_items, users, mixing[layer]))
             if layer + 1 < settings.layers:
@@ -141,7 +145,7 @@ class MMGCNNetwork(Network):
             likeness = [
                 weight * unit(links.mean(values))
                 for weight, values in zip(
-                    _LIKENESS_PACE * weights["likeness"], self._features, strict=True
+                    _LIKENESS_LR_FACTOR * weights["likeness"], self._features, strict=True
                 )
             ]
             return torch.cat([unit(vectors.mean(dim=1)) / settings.temperature, *likeness], dim=1)
@@ -165,8 +169,8 @@ class MMGCN(NetworkModel):
 
     name = "mmgcn"
     settings_type = MMGCNSettings
-    network_type: ClassVar[type[Network]] = MMGCNNetwork
+    network_type: type[Network] = MMGCNNetwork
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
-        return frozenset({Layer.INTERACTIONS, Layer.MODALITIES})
+    def responds_to(self) -> frozenset[EdgeType]:
+        return frozenset({EdgeType.INTERACTIONS, EdgeType.MODALITIES})

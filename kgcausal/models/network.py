@@ -1,10 +1,9 @@
-"""Ranking models that are one small network: they say how to start it and how to run it."""
+"""A ranking model's network: how its weights start, how it scores, and what it minimises."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,26 +11,29 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, one_row
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
+from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.parameters import Parameters
-from kgcausal.models.recommender import Recommender, Tensors
-from kgcausal.models.settings import BatchSettings
-from kgcausal.models.trainer import Trained, train
-from kgcausal.models.validation import UNTUNED_STEPS, Validation, tuning_graph
+from kgcausal.models.validation import CELLS, Validation
 
 NEW_USER = -1
+SOFTENING = 1e-6  # added to squared norms, so that a zero vector scores zero, smoothly
 Weights = Mapping[str, Tensor]
+Index = Any  # positions as an array or a tensor, or a slice
 
 
-@dataclass(frozen=True)
 class Encoded:
     """A score is the product of a user's query and an item's key, plus the item's bias."""
 
-    queries: Callable[[Ints, csr_array], Tensor]  # of users, or NEW_USER, with these histories
-    keys: Tensor
-    bias: Tensor
+    def __init__(
+        self, queries: Callable[[Ints, csr_array], Tensor], keys: Tensor, bias: Tensor
+    ) -> None:
+        self._queries, self.keys, self.bias = queries, keys, bias
+
+    def queries(self, users: Ints, histories: csr_array) -> Tensor:
+        """Of these users, or NEW_USER, with these histories."""
+        return self._queries(users, histories)
 
     def scores(self, users: Ints, histories: csr_array) -> Tensor:
         return torch.addmm(self.bias, self.queries(users, histories), self.keys.T)
@@ -48,7 +50,10 @@ class Encoded:
 class Network(ABC):
     """Made once for a graph, and run with any weights of the same vocabulary."""
 
-    items_hear_users: ClassVar[bool] = False
+    items_aggregate_users = False  # whether an item's key depends on who interacted with it
+    validation_cells: ClassVar[int] = CELLS
+    hyperparameter: ClassVar[tuple[str, tuple[float, ...]] | None] = None  # a weight; its choices
+    user_weights: Floats  # set for training
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
         self.graph, self.settings = graph, settings
@@ -61,110 +66,43 @@ class Network(ABC):
     def __call__(
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
     ) -> Encoded:
-        """`edges` are all users' interactions, if items hear users. Training passes an `rng`."""
+        """`edges` are all users' histories, if items aggregate users. Training passes an `rng`."""
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        half = halves.draw(self.items_hear_users)
-        encoded = self(weights, half.shown, halves.rng)
-        half = half.of_batch() if self.items_hear_users else half
-        queries = encoded.queries(half.batch, half.shown)
-        return halves.loss(half, queries, encoded.keys, encoded.bias)
+    def histories(self, weights: Weights) -> csr_array:
+        return self.graph.train.matrix
 
-    def scorer(self, weights: Weights) -> Callable[[Ints], Tensor]:
-        edges = self.graph.train.matrix
-        encoded = self(weights, edges)
-        return lambda users: encoded.scores(users, edges[users])
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        masked = masking.draw(self.items_aggregate_users)
+        encoded = self(weights, masked.shown, masking.rng)
+        masked = masked.of_batch() if self.items_aggregate_users else masked
+        queries = encoded.queries(masked.batch, masked.shown)
+        return masking.loss(masked, queries, encoded.keys, encoded.bias)
 
+    def quality(self, weights: Weights, validation: Validation) -> float:
+        encoded = self(weights, edges := self.histories(weights))
+        return validation.of_scores(lambda users: encoded.scores(users, edges[users]))
 
-class NetworkModel(Recommender):
-    network_type: ClassVar[type[Network]]
-    settings: BatchSettings
-
-    def _network(self, graph: KnowledgeGraph, weights: Weights) -> Network:
-        """For training."""
-        return self.network_type(graph, self.settings, weights)
-
-    def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
-        """How much each train row counts as a target, and each valid row if not all alike."""
-        return graph.train.matrix, None
-
-    def _choose(
-        self, network: Network, weights: Tensors, validation: Validation
-    ) -> dict[str, float]:
-        """What is settled on validation once training is done."""
-        return {}
-
-    def _finish(self, network: Network, weights: Tensors, chosen: Mapping[str, float]) -> Tensors:
-        """`chosen` is empty where there were too few rows to tune on."""
-        return weights
-
-    def _train(
-        self, graph: KnowledgeGraph, user_weights: Floats
-    ) -> tuple[Tensors, dict[str, float]]:
-        steps, chosen = UNTUNED_STEPS, {}
-        if (tuning := tuning_graph(graph, self.settings.seed)) is not None:
-            validation = Validation(
-                tuning, user_weights, self.settings.seed, self._worth(tuning)[1]
-            )
-            network, trained = self._fit(tuning, user_weights, validation=validation)
-            steps, chosen = (
-                trained.steps,
-                self._choose(network, trained.network.weights(), validation),
-            )
-        if tuning is not graph:
-            network, trained = self._fit(graph, user_weights, steps=steps)
-        weights = self._finish(network, trained.network.weights(), chosen)
-        return {name: values.detach().cpu() for name, values in weights.items()}, {
-            "steps": trained.steps,
-            **chosen,
+    def choose(self, weights: Weights, validation: Validation | None) -> dict[str, float]:
+        """What is settled once training is done. There may be too few rows to validate on."""
+        if not (validation and self.hyperparameter):
+            return {}
+        name, choices = self.hyperparameter
+        if getattr(self.settings, name) is not None:
+            return {}
+        tried = {
+            one: self.quality(self.finish(weights, {name: one}), validation) for one in choices
         }
+        return {name: max(tried, key=tried.__getitem__)}
 
-    def _fit(
-        self,
-        graph: KnowledgeGraph,
-        user_weights: Floats,
-        validation: Validation | None = None,
-        steps: int | None = None,
-    ) -> tuple[Network, Trained[Parameters]]:
-        start = self.network_type.start(graph, self.settings).to(self.device)
-        network = self._network(graph, start.weights())
-        halves = Halves(self._worth(graph)[0], user_weights, self.settings)
+    def finish(self, weights: Weights, chosen: Mapping[str, float]) -> dict[str, Tensor]:
+        """The weights to save."""
+        return {**weights, **{name: weights[name].new_tensor(v) for name, v in chosen.items()}}
 
-        def loss(parameters: Parameters) -> Tensor:
-            return network.loss(parameters.weights(), halves)
 
-        def validate(parameters: Parameters) -> float:
-            assert validation is not None
-            return validation.of_scores(network.scorer(parameters.weights()))
-
-        return network, train(
-            start, loss, self.settings, validate=validate if validation else None, steps=steps
-        )
-
-    def _encode(self) -> Encoded:
-        weights = self.exact_weights
-        return self.network_type(self.graph, self.settings, weights)(
-            weights, self.graph.train.matrix
-        )
-
-    @property
-    def encoded(self) -> Encoded:
-        return self.cached(NetworkModel._encode)
-
-    def score_users(self, users: Ints) -> Tensor:
-        return self.encoded.scores(users, self.graph.train.matrix[users])
-
-    def score_history(self, items: Ints) -> Tensor:
-        return self.encoded.scores(np.array([NEW_USER]), one_row(items, len(self.graph.items)))
-
-    def user_vectors(self) -> Floats:
-        return (
-            self.encoded.queries(self.graph.users.select(None), self.graph.train.matrix)
-            .cpu()
-            .numpy()
-        )
+def inverse_norm(squares: Tensor) -> Tensor:
+    return (squares + SOFTENING).rsqrt()
 
 
 def unit(vectors: Tensor) -> Tensor:
-    """Along the last axis. A zero vector stays zero, smoothly."""
-    return vectors * (vectors.square().sum(dim=-1, keepdim=True) + 1e-6).rsqrt()
+    """Along the last axis."""
+    return vectors * inverse_norm(vectors.square().sum(dim=-1, keepdim=True))

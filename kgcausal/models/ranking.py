@@ -14,9 +14,9 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, entries_of, slices
-from kgcausal.deadline import check_time
-from kgcausal.shards import in_shards
+from kgcausal.base.arrays import Floats, Ints, entries_of, slices
+from kgcausal.runtime.deadline import check_time
+from kgcausal.runtime.shards import in_shards
 
 RESOLUTION = 1e-8
 EMPTY = -1

@@ -15,19 +15,21 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, slices
-from kgcausal.errors import DataError, KgcausalError, check_choice, check_count
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.base.arrays import Floats, Ints, slices
+from kgcausal.base.errors import DataError, KgcausalError, check_choice, check_count
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import Id
 from kgcausal.graph.placebo import attribute_signal
 from kgcausal.graph.schema import SCHEMAS, conform, fail_at
 from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.holdout import Holdout
+from kgcausal.models.network import Encoded
 from kgcausal.models.ranking import (
     CELLS_AT_ONCE,
     EMPTY,
     Lists,
+    leave_out,
     rank_users,
     ranked_in_shards,
     rounded,
@@ -61,7 +63,7 @@ class Recommender(ABC):
 
     @property
     @abstractmethod
-    def responds_to(self) -> frozenset[Layer]:
+    def responds_to(self) -> frozenset[EdgeType]:
         """The types of edge that the scores depend on."""
 
     @abstractmethod
@@ -73,6 +75,11 @@ class Recommender(ABC):
     @abstractmethod
     def score_users(self, users: Ints) -> Tensor:
         """A new float64 tensor with these users' scores for all items, by position."""
+
+    @property
+    def structure(self) -> Encoded | None:
+        """What the model declares of how it scores. That alone picks the scorer of its edits."""
+        return None
 
     def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
         """The graph that the model trains on and serves from, with the same ids."""
@@ -134,7 +141,7 @@ class Recommender(ABC):
         return self
 
     def test_attributes(self) -> None:
-        reads_them = Layer.ITEM_ATTRIBUTES in self.responds_to
+        reads_them = EdgeType.ITEM_ATTRIBUTES in self.responds_to
         self.attribute_signal = attribute_signal(self.graph) if reads_them else None
 
     def cached(self, build: Callable[[Self], Built]) -> Built:
@@ -178,6 +185,10 @@ class Recommender(ABC):
         from kgcausal.debias.cigc.update import update
 
         return update(self, new_rows, **options)
+
+    def list_scores(self, users: Ints) -> Tensor:
+        """`score_users`, with minus infinity for the items that lists leave out."""
+        return leave_out(self.score_users(users), self.graph.seen.matrix, users)
 
     def lists(self, users: Ints, k: int) -> Lists:
         """`recommend` by position."""

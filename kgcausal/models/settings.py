@@ -3,8 +3,8 @@
 import torch
 from pydantic import Field
 
-from kgcausal.errors import KgcausalError
-from kgcausal.options import Options
+from kgcausal.base.errors import KgcausalError
+from kgcausal.base.options import Options
 
 
 class Settings(Options):
@@ -19,6 +19,7 @@ class Settings(Options):
 class BatchSettings(Settings):
     """For models that are trained by a softmax over items."""
 
+    steps: int | None = Field(default=None, ge=1)
     batch_users: int = Field(default=1024, ge=1)
     batch_items: int = Field(default=4096, ge=2)
 

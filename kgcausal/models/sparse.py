@@ -12,7 +12,7 @@ import torch
 from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
 
 
 class SparseOperator:
@@ -21,7 +21,7 @@ class SparseOperator:
     def __init__(self, matrix: csr_array | csc_array, like: Tensor) -> None:
         """Products get the type and device of `like`."""
         self.matrix = matrix
-        self._like = like.new_empty(0)
+        self._like, self.device = like.new_empty(0), like.device
 
     @cached_property
     def transposed(self) -> SparseOperator:

@@ -9,50 +9,56 @@ from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
-from kgcausal.errors import TrainingError
+from kgcausal.base.errors import TrainingError
 from kgcausal.models import parallel
 from kgcausal.models.settings import Settings
-from kgcausal.progress import progress_bar
+from kgcausal.runtime.progress import progress_bar
 
-Network = TypeVar("Network", bound=nn.Module)
+Module = TypeVar("Module", bound=nn.Module)
 
 _AVERAGING = 0.1  # the newest step's share of the running average of the weights
 _MIN_GAIN = 0.002  # a smaller relative gain on validation does not renew patience
 
 
 @dataclass(frozen=True)
-class Trained(Generic[Network]):
-    network: Network
+class Trained(Generic[Module]):
+    network: Module
     steps: int  # the steps behind the kept weights
     score: float = -torch.inf  # on validation
 
 
 def train(
-    network: Network,
-    loss: Callable[[Network], Tensor],
+    network: Module,
+    loss: Callable[[Module], Tensor],
     settings: Settings,
     *,
-    validate: Callable[[Network], float] | None = None,
+    validate: Callable[[Module], float] | None = None,
     steps: int | None = None,
     fall: float = torch.inf,
     description: str = "Training",
-) -> Trained[Network]:
+) -> Trained[Module]:
     """Minimise `loss` with AdamW, and return a running average of the weights.
 
     With `validate` (higher is better), stop when it no longer improves and keep the best weights.
     It also stops at the second result in a row without a gain, if that is `fall` under the best.
     """
     steps = min(steps or settings.max_steps, settings.max_steps)
-    optimiser = _AdamW(list(network.parameters()), settings)
+    learned = [values for values in network.parameters() if values.requires_grad]
+    for values in learned:
+        values.data = values.data.contiguous()  # the fused step pairs numbers by their address
+    optimiser = torch.optim.AdamW(
+        learned, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
     average = copy.deepcopy(network).requires_grad_(False)
     best, waited = Trained(average, steps), 0
     with progress_bar(description, None if validate else steps, "steps") as bar:
         for step in range(1, steps + 1):
             with torch.enable_grad():
-                value = loss(network)
-                optimiser.step(value)
+                optimiser.zero_grad()
+                (value := loss(network)).backward(inputs=learned)
+            parallel.average([values.grad for values in learned if values.grad is not None])
+            optimiser.step()
             for kept, live in zip(average.parameters(), network.parameters(), strict=True):
                 kept.lerp_(live.detach(), max(_AVERAGING, 1 / step))
             bar.update()
@@ -71,49 +77,6 @@ def train(
             ):
                 break
     return best
-
-
-class _AdamW:
-    """torch's own AdamW step, without its Optimizer class, which takes two seconds to import."""
-
-    def __init__(self, parameters: list[nn.Parameter], settings: Settings) -> None:
-        self._settings = settings
-        self._parameters = [values for values in parameters if values.requires_grad]
-        for values in self._parameters:
-            values.data = values.data.contiguous()  # the fused step pairs numbers by their address
-        self._states = [
-            (
-                torch.zeros_like(values),
-                torch.zeros_like(values),
-                torch.zeros((), device=values.device),
-            )
-            for values in self._parameters
-        ]
-
-    def step(self, loss: Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self._parameters, allow_unused=True)
-        used = [
-            (values, gradient.contiguous(), *state)
-            for values, gradient, state in zip(
-                self._parameters, gradients, self._states, strict=True
-            )
-            if gradient is not None
-        ]
-        values, slopes, means, squares, steps = map(list, zip(*used, strict=True))
-        parallel.average(slopes)
-        settings = self._settings
-        with torch.no_grad():
-            adamw(
-                *(values, slopes, means, squares, [], steps),
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=settings.learning_rate,
-                weight_decay=settings.weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
 
 
 def _check_finite(network: nn.Module, loss: Tensor, step: int, settings: Settings) -> None:

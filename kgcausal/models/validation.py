@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, column_sizes
+from kgcausal.base.arrays import Floats, Ints, column_sizes
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.weighted_ranking import weighted_hits
 from kgcausal.models.holdout import Holdout
@@ -40,27 +40,27 @@ class Validation:
         graph: KnowledgeGraph,
         user_weights: Floats,
         seed: int,
-        worth: csr_array | None = None,
+        sample_weights: csr_array | None = None,
         cells: int = CELLS,
     ) -> None:
         """With `worth`, a hit counts as much as its valid row's entry there."""
         self.holdout = Holdout.valid(graph)
         self.users = some_users(self.holdout.users, len(graph.items), seed, cells)
-        self._worth = None if worth is None else worth[self.users]
+        self._sample_weights = None if sample_weights is None else sample_weights[self.users]
         self._weights = user_weights[self.users]
 
     def of_lists(self, lists: Ints) -> float:
-        if self._worth is None:
+        if self._sample_weights is None:
             gains = self.holdout.quality(self.users, lists, K)["ndcg"]
         else:
-            gains = weighted_hits(lists, self._worth)["dcg"]
+            gains = weighted_hits(lists, self._sample_weights)["dcg"]
         return float(np.average(gains, weights=self._weights))
 
     def of_scores(self, score: Callable[[Ints], Tensor]) -> float:
         return self.of_lists(rank_users(score, self.holdout.seen, self.users, K).items)
 
 
-def uniform_worth(rows: Edges, smoothing: float = _SMOOTHING) -> csr_array:
+def uniform_weights(rows: Edges, smoothing: float = _SMOOTHING) -> csr_array:
     """Each item's rows are together worth about the same, whether or not they were drawn so."""
-    worth = 1 / (column_sizes(rows.matrix) + smoothing)[rows.targets]
-    return rows.with_values(worth / worth.mean() if len(rows) else worth)
+    sample_weights = 1 / (column_sizes(rows.matrix) + smoothing)[rows.targets]
+    return rows.with_values(sample_weights / sample_weights.mean() if len(rows) else sample_weights)

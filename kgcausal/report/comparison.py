@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from kgcausal.base.files import check_output
+from kgcausal.base.terminal import printable, table
 from kgcausal.debias.comparison import MEASURES
-from kgcausal.files import check_output
 from kgcausal.report.pages import write_text
 from kgcausal.report.pictures import PICTURES, save_figure
-from kgcausal.terminal import printable, table
 
 _TITLES = {
     "ndcg": "NDCG",

@@ -10,9 +10,9 @@ import textwrap
 import unicodedata
 from dataclasses import dataclass, field
 
+from kgcausal.base.terminal import printable
 from kgcausal.explain import Explanation
 from kgcausal.explain.wording import ordinal, relation_label
-from kgcausal.terminal import printable
 
 WIDTH, FONT, LEADING = 400, 12, 14
 # The stroke and the fill of each style.

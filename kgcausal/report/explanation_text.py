@@ -1,7 +1,7 @@
 """An explanation for the terminal."""
 
+from kgcausal.base.terminal import printable
 from kgcausal.explain import Explanation
-from kgcausal.terminal import printable
 
 
 def explanation_text(why: Explanation) -> str:

@@ -18,11 +18,11 @@ import pyarrow as pa
 import pyarrow.parquet
 from filelock import FileLock, Timeout
 
-from kgcausal.arrays import Ints
-from kgcausal.errors import KgcausalError
+from kgcausal.base.arrays import Ints
+from kgcausal.base.errors import KgcausalError
+from kgcausal.base.files import atomic_write, check_destination
 from kgcausal.explain import Explainer, Explanation
 from kgcausal.explain.question import Question
-from kgcausal.files import atomic_write, check_destination
 from kgcausal.io.lists import spreadsheet_csv
 from kgcausal.io.rdf.explanations import explanation_triples
 from kgcausal.io.rdf.files import is_rdf, write_triples

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kgcausal.terminal import printable, table
+from kgcausal.base.terminal import printable, table
 
 _RELATIONS_SHOWN = 25
 _LEAKS = {

@@ -7,13 +7,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from kgcausal.base.files import atomic_write, check_output
+from kgcausal.base.terminal import printable
 from kgcausal.explain import Explanation
 from kgcausal.explain.wording import proof
 from kgcausal.fairness.findings import cause_label
-from kgcausal.files import atomic_write, check_output
+from kgcausal.fairness.text import fix_verdict, furthest_first, shown
 from kgcausal.report import drawing, pictures
-from kgcausal.report.audit_text import fix_verdict, furthest_first, shown
-from kgcausal.terminal import printable
 
 _SUFFIXES = {
     "audit": (".json", ".html", *pictures.PICTURES),

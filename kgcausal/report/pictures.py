@@ -6,11 +6,11 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kgcausal.errors import KgcausalError
-from kgcausal.files import atomic_write
-from kgcausal.report.audit_text import furthest_first
+from kgcausal.base.errors import KgcausalError
+from kgcausal.base.files import atomic_write
+from kgcausal.base.terminal import printable
+from kgcausal.fairness.text import furthest_first
 from kgcausal.report.drawing import FONT, STYLES, WIDTH, Drawing
-from kgcausal.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Ints, column_sizes, row_sizes
-from kgcausal.deadline import time_limit
-from kgcausal.errors import KgcausalError
+from kgcausal.base.arrays import Ints, column_sizes, row_sizes
+from kgcausal.base.errors import KgcausalError
 from kgcausal.explain import Explainer, Explanation
 from kgcausal.explain.wording import proof
 from kgcausal.fairness import audit
@@ -21,8 +20,9 @@ from kgcausal.fairness.user_groups import MAX_GROUPS
 from kgcausal.io.lists import spreadsheet_csv
 from kgcausal.models import Recommender
 from kgcausal.report.pages import page, svg_of
+from kgcausal.runtime.deadline import time_limit
 from kgcausal.server import requests
-from kgcausal.whatif.standing import Standing
+from kgcausal.whatif.cases import BaseRanking
 
 
 class Reply(NamedTuple):
@@ -65,7 +65,7 @@ class Answers:
             "interactions": len(graph.train),
             "user_groups": list(graph.user_vocabulary.relations),
             "item_groups": [POPULARITY, *relations.index[(values > 0) & (values <= MAX_GROUPS)]],
-            "responds_to": sorted(layer.name.lower() for layer in self._model.responds_to),
+            "responds_to": sorted(edge_type.name.lower() for edge_type in self._model.responds_to),
         }
 
     def users(self, request: requests.Lookup) -> list[dict[str, Any]]:
@@ -115,15 +115,15 @@ class Answers:
         if tracked := getattr(request, "track", None):
             if user is None:
                 raise KgcausalError("track needs a user, not a history")
-            standing = self._standing(model, user, request.k)
+            ranking = self._ranking(model, user, request.k)
             found["ranks"] = {
-                name: standing.rank(item) if np.isfinite(standing.scores[item]) else None
+                name: ranking.rank(0, int(item))
                 for name, item in zip(tracked, self._graph.items.positions(tracked), strict=True)
             }
         return found
 
-    def _standing(self, model: Recommender, user: str, k: int) -> Standing:
-        return next(Standing.of(model, self._graph.users.positions(user), k))
+    def _ranking(self, model: Recommender, user: str, k: int) -> BaseRanking:
+        return BaseRanking(model, self._graph.users.positions(user), k)
 
     def _ask(self, request: requests.Explain, listed: bool | None) -> Explanation:
         """Unless `listed` is given, the item's place decides between why and why not."""
@@ -131,7 +131,7 @@ class Answers:
         explainer = self._explainer if model is self._model else Explainer(model)
         if listed is None:
             item = self._graph.items.position(request.item)
-            listed = item in self._standing(model, request.user, request.k).listed
+            listed = item in self._ranking(model, request.user, request.k).leaders[0, : request.k]
         ask = explainer.explain if listed else explainer.why_not
         return ask(**request.model_dump(exclude={"edits"}))
 

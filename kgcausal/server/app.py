@@ -14,13 +14,13 @@ from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
-from kgcausal import __version__
-from kgcausal.errors import KgcausalError, UnknownIdError, check_count
+from kgcausal.base.errors import KgcausalError, UnknownIdError, check_count
+from kgcausal.base.options import fault_text
+from kgcausal.base.version import __version__
 from kgcausal.graph.ids import as_list
 from kgcausal.models import Recommender
-from kgcausal.options import fault_text
-from kgcausal.processes import cores
 from kgcausal.report.pages import page
+from kgcausal.runtime.processes import cores
 from kgcausal.server.guard import Guard, check_exposure
 from kgcausal.server.lanes import Lanes
 from kgcausal.server.requests import MAX_BODY

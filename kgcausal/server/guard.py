@@ -11,7 +11,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kgcausal.errors import KgcausalError
+from kgcausal.base.errors import KgcausalError
 
 SHORTEST_TOKEN = 16
 _PUBLIC = re.compile(r"/(|docs|openapi\.json|api/health|static/[\w.]+)")  # these hold no data

@@ -12,9 +12,9 @@ from functools import lru_cache
 
 from starlette.exceptions import HTTPException
 
-from kgcausal.deadline import OutOfTime
 from kgcausal.models import Recommender
-from kgcausal.processes import Pool
+from kgcausal.runtime.deadline import OutOfTime
+from kgcausal.runtime.processes import Pool
 from kgcausal.server import requests
 from kgcausal.server.answers import Answer, Answers, Reply
 

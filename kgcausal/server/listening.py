@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 import uvicorn
 
-from kgcausal.errors import KgcausalError
+from kgcausal.base.errors import KgcausalError
 from kgcausal.graph.ids import as_list
 from kgcausal.models import Recommender
 from kgcausal.server.app import create_app

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from kgcausal import __version__
+from kgcausal.base.version import __version__
 from kgcausal.server import replies, requests
 from kgcausal.server.answers import Answer, Answers, Reply, audit_page
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from kgcausal import __version__
-from kgcausal.errors import ModelFileError
-from kgcausal.files import atomic_write, check_destination, note_input
+from kgcausal.base.errors import ModelFileError
+from kgcausal.base.files import atomic_write, check_destination, note_input
+from kgcausal.base.version import __version__
 from kgcausal.io.manifest.spec import MANIFEST
 from kgcausal.io.tables import table_name
 from kgcausal.models import Recommender
@@ -23,7 +23,7 @@ from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.recommender import Tensors
 from kgcausal.models.settings import choose_device
 from kgcausal.store.graph_members import graph_members, read_graph
-from kgcausal.store.migrations import fixes_of_format_1, graph_of_format_1
+from kgcausal.store.migrations import fixes_of_format_1, graph_of_format_1, weights_of_format_1
 from kgcausal.store.registry import MODELS
 
 FORMAT, FORMAT_VERSION = "kgcausal-model", 2
@@ -127,6 +127,7 @@ def _read(archive: zipfile.ZipFile, device: str, path: str) -> Recommender:
     graph = read_graph(archive.read)
     if version == 1:
         graph = graph_of_format_1(graph)
+        model.weights = weights_of_format_1(model.with_graph(graph))
         model.applied_fixes = fixes_of_format_1(manifest["fixes"], graph)
     else:
         model.applied_fixes = tuple(map(AppliedFix.model_validate, manifest["fixes"]))

@@ -8,11 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgcausal.arrays import column_sizes
+from kgcausal.base.arrays import column_sizes
+from kgcausal.debias import DecRS
 from kgcausal.graph import GlobalEdit, Interactions, KnowledgeGraph, times
 from kgcausal.graph.log import Log, in_order
 from kgcausal.graph.positives import Positives
 from kgcausal.models.applied_fix import AppliedFix
+from kgcausal.models.recommender import Recommender, Tensors
 
 _FIX = re.compile(r"(\S+) on (.*), at strength (\S+)", re.DOTALL)
 
@@ -34,6 +36,14 @@ def graph_of_format_1(graph: KnowledgeGraph) -> KnowledgeGraph:
         positives=positives,
         origin=origin,
     )
+
+
+def weights_of_format_1(model: Recommender) -> Tensors:
+    """DecRS worked out its groups' centres in each forward pass."""
+    if not isinstance(model, DecRS):
+        return model.weights
+    centres = model.network.finish(model.exact_weights, {})["centres"]
+    return model.weights | {"centres": centres.cpu()}
 
 
 def fixes_of_format_1(words: Sequence[str], graph: KnowledgeGraph) -> tuple[AppliedFix, ...]:

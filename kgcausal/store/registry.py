@@ -1,7 +1,7 @@
 """The names of models, as `--model` and saved files give them."""
 
+from kgcausal.base.errors import check_choice
 from kgcausal.debias import METHODS
-from kgcausal.errors import check_choice
 from kgcausal.models import MF, MMGCN, LightGCN, Recommender
 
 MODELS: dict[str, type[Recommender]] = {

@@ -1,4 +1,4 @@
-"""Exact scores for many candidate edits, without a forward pass for each."""
+"""Scorers: exact answers for many cases and candidate edits, without a forward pass for each."""
 
 from kgcausal.whatif.evaluator import Evaluator
 

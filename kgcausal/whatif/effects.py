@@ -1,17 +1,24 @@
-"""First-order estimates of what single changes do to an item's place. They only order searches."""
+"""First-order estimates of what single changes do to items' scores. They only order searches.
+
+Each is a tensor [case, attribute] or [case, item], with a last column of zeros for NONE.
+"""
 
 from __future__ import annotations
 
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.linalg import vecdot
+from torch.nn.functional import pad
 
-from kgcausal.arrays import Floats, Ints, entries_of, row_sizes
-from kgcausal.graph import KnowledgeGraph, Layer
-from kgcausal.graph.changes import LAYER, NEW, OLD, SOURCE
-from kgcausal.models.lightgcn.convolution import inverse_norm, normalised
-from kgcausal.whatif.standing import Standing
-from kgcausal.whatif.state import State
+from kgcausal.base.arrays import row_sizes
+from kgcausal.models.backbone.encoders import pooled
+from kgcausal.models.network import inverse_norm
+from kgcausal.whatif.cases import Cases
+from kgcausal.whatif.ragged import positions, sent
+from kgcausal.whatif.tables import Tables
 
 _BELOW, _ABOVE = 8, 2  # history edits are judged against the rivals this near the list's end
 
@@ -19,95 +26,75 @@ _BELOW, _ABOVE = 8, 2  # history edits are judged against the rivals this near t
 class Effects:
     """From the graph alone, for a model whose insides are unknown. Positive helps the item."""
 
-    def __init__(self, graph: KnowledgeGraph, standing: Standing, item: int) -> None:
-        self._graph, self._standing, self._item = graph, standing, item
-        self._history = graph.train.of(standing.user)
+    def __init__(self, cases: Cases) -> None:
+        self._cases, self._ranking, self._graph = cases, cases.ranking, cases.ranking.model.graph
 
-    def of(self, changes: Ints) -> Floats:
-        """The effect of each change; they are all on interactions or all on attributes."""
-        on_history = (changes[..., LAYER] == Layer.INTERACTIONS).any()
-        gain = self.of_items if on_history else self.of_attributes
-        targets = changes[..., [NEW, OLD]]
-        distinct, places = np.unique(targets, return_inverse=True)
-        gains = np.where(distinct >= 0, gain(distinct.clip(min=0)), 0)[places]
-        return gains[..., 0] - gains[..., 1]
+    def _sent(self, effects: np.ndarray) -> Tensor:
+        return pad(sent(effects, self._ranking.scores.device), (0, 1))
 
-    def of_attributes(self, attributes: Ints) -> Floats:
+    @cached_property
+    def of_attributes(self) -> Tensor:
         """The share of the history that has the attribute, weighted by its rarity."""
-        edges = self._graph.item_attributes
-        held = edges.targets[entries_of(edges.matrix, self._history)[1]]
-        counts = np.bincount(held, minlength=edges.matrix.shape[1])[attributes]
-        rarity = np.log(len(self._graph.items) / row_sizes(edges.reverse)[attributes].clip(min=1))
-        return self._standing.spread * rarity * counts / max(len(self._history), 1)
+        held = self._graph.item_attributes
+        histories = self._graph.train.matrix[self._ranking.users[self._cases.table[0]]]
+        shares = (histories @ held.matrix).toarray() / row_sizes(histories).clip(min=1)[:, None]
+        rarity = np.log(len(self._graph.items) / row_sizes(held.reverse).clip(min=1))
+        return self._ranking.spreads[self._cases.rows, None] * self._sent(shares * rarity)
 
-    def of_items(self, items: Ints) -> Floats:
-        """The cosine between the item's users and each of these items' users."""
-        fans = self._graph.train.reverse
-        together = (fans[items] @ fans[[self._item]].T).toarray()[:, 0]
-        sizes = row_sizes(fans).clip(min=1)
-        return together / np.sqrt(sizes[items] * float(sizes[self._item]))
+    @cached_property
+    def of_items(self) -> Tensor:
+        """The cosine between the item's users and each other item's users."""
+        rows, items = self._graph.train, self._cases.table[1]
+        lengths = np.sqrt(row_sizes(rows.reverse).clip(min=1))
+        return self._sent(
+            (rows.reverse[items] @ rows.matrix).toarray() / lengths / lengths[items, None]
+        )
 
-    def lengths(self, attributes: Ints) -> Floats:
-        """How long each attribute's vector is beside the item's, where that is known."""
-        return np.zeros(attributes.shape)
-
-    def alignments(self, attributes: Ints) -> Floats:
-        """How much of that length lies along the item's vector."""
-        return np.zeros(attributes.shape)
+    def geometry(self, owners: Tensor, attributes: Tensor) -> tuple[Tensor, Tensor]:
+        """An attribute vector's length beside its item's, and how much lies along that."""
+        return torch.zeros_like(attributes).double(), torch.zeros_like(attributes).double()
 
 
 class Gradients(Effects):
-    """LightGCN's own gradient, through the user's and the item's vectors."""
-
-    def __init__(self, state: State, standing: Standing, item: int) -> None:
-        super().__init__(state.graph, standing, item)
-        self._state = state
-        self._user, self._vector = state.users[standing.user], state.items[item]
-
-    def _slope(self, moving: Floats, fixed: Floats) -> Floats:
-        """The gradient of `fixed` . normalised(`moving`), for an input to `moving`."""
-        settings = self._state.settings
-        if not settings.plain:
-            unit = normalised(moving, settings)
-            fixed = (fixed - (fixed @ unit) * unit) * inverse_norm(moving @ moving, settings)
-        return self._state.scale * fixed / (settings.layers + 1)
+    """Autograd's, of the backbone's own formula, through the item's and the user's vector."""
 
     @cached_property
-    def _share(self) -> float:
-        count = self._state.attributes.counted[self._graph.item_attributes.of(self._item)].sum()
-        return max(count, 1) ** -0.5
+    def _tables(self) -> Tables:
+        return self._ranking.model.cached(Tables)
 
     @cached_property
-    def _item_slope(self) -> Floats:
-        return self._slope(self._vector, self._state.queries.unscaled(self._user)) * self._share
+    @torch.enable_grad()
+    def of_attributes(self) -> Tensor:
+        tables, cases, features = self._tables, self._cases, self._tables.attributes
+        sums = features.sums[cases.items].requires_grad_()
+        vectors = tables.item_vectors(sums, cases.items)
+        scores = tables.matches(self._ranking.queries[cases.rows], vectors, cases.items)
+        (gradients,) = torch.autograd.grad(scores.sum(), sums)
+        return (gradients @ features.table.T)[:, features.rows]
 
-    def of(self, changes: Ints) -> Floats:
-        # A fact is pooled with the other facts about its head before the item hears it.
-        heads = np.where(changes[..., LAYER] == Layer.FACTS, changes[..., SOURCE], -1)
-        sizes = np.append(row_sizes(self._graph.facts.matrix), 1)[heads] if heads.max() >= 0 else 1
-        return super().of(changes) / np.sqrt(sizes)
+    @cached_property
+    @torch.enable_grad()
+    def of_items(self) -> Tensor:
+        tables, forward, cases, k = self._tables, self._tables.forward, self._cases, self._ranking.k
+        rivals = self._ranking.leading[cases.rows, max(k - _ABOVE, 0) : k + _BELOW]
+        shares = ((rivals >= 0) & (rivals != cases.items[:, None])).double()
+        contrast = torch.zeros_like(self._ranking.scores[cases.rows])
+        contrast.scatter_add_(
+            1, rivals.clip(min=0), -shares / shares.sum(dim=1, keepdim=True).clip(min=1)
+        )
+        contrast.scatter_(1, cases.items[:, None], 1.0)
+        totals, degrees = (part[cases.rows] for part in self._ranking.totals)
+        degrees = degrees.clip(min=1)  # an empty history has no gradient of its own
+        queries = forward.queries_given(cases.users, totals.requires_grad_(), degrees)
+        (gradients,) = torch.autograd.grad(vecdot(queries, contrast @ forward.keys).sum(), totals)
+        effects = gradients @ tables.messages.T + pad((forward.links @ contrast.T).T, (0, 1))
+        return effects * tables.strengths(
+            cases.users[:, None], positions(effects.shape[1], effects)
+        )
 
-    def of_attributes(self, attributes: Ints) -> Floats:
-        return self._state.attributes[attributes] @ self._item_slope
-
-    def of_items(self, items: Ints) -> Floats:
-        state, k = self._state, self._standing.k
-        leaders = self._standing.leaders
-        rivals = leaders[leaders != self._item][max(k - _ABOVE, 0) : k + _BELOW]
-        contrast = np.zeros(len(state.items))
-        contrast[rivals], contrast[self._item] = -1 / max(len(rivals), 1), 1
-        watched = np.flatnonzero(contrast)
-        slope = self._slope(self._user, contrast[watched] @ state.item_keys[watched])
-        share = max(len(self._history), 1) ** (state.settings.degree_power - 1)
-        strengths = state.forward.strengths.of(self._standing.user, items)
-        return strengths * (state.messages[items] @ slope * share + state.links[items] @ contrast)
-
-    def _relative(self, attributes: Ints) -> Floats:
-        unit = self._share * inverse_norm(self._vector @ self._vector, self._state.settings)
-        return self._state.attributes[attributes] * unit
-
-    def lengths(self, attributes: Ints) -> Floats:
-        return np.linalg.norm(self._relative(attributes), axis=-1)
-
-    def alignments(self, attributes: Ints) -> Floats:
-        return self._relative(attributes) @ self._state.item_keys[self._item]
+    def geometry(self, owners: Tensor, attributes: Tensor) -> tuple[Tensor, Tensor]:
+        features, items = self._tables.attributes, self._cases.items[owners]
+        vectors, own = self._tables.forward.item_vectors[items], features[attributes][..., :-1]
+        scales = inverse_norm(vecdot(vectors, vectors))
+        shares = pooled(scales, features.sums[items, -1])
+        return own.norm(dim=-1) * shares, vecdot(own, vectors) * scales * shares

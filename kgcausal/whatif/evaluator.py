@@ -1,76 +1,81 @@
-"""The way in: picks the fastest exact method that the model and the edits allow."""
+"""The way in: from what a model declares, to the quickest scorer that is exact for it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.graph import Layer
+from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import resolve, stack_candidates
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import Id
-from kgcausal.models import LightGCN, Recommender
-from kgcausal.models.ranking import rounded
+from kgcausal.models import Recommender
+from kgcausal.models.backbone.forward import Forward
+from kgcausal.models.ranking import CELLS_AT_ONCE, rounded
+from kgcausal.whatif.attribute_scorer import AttributeScorer
+from kgcausal.whatif.cases import BaseRanking, Cases
 from kgcausal.whatif.effects import Effects, Gradients
-from kgcausal.whatif.history_probe import HistoryProbe
-from kgcausal.whatif.item_probe import ItemProbe
-from kgcausal.whatif.lowrank import LowRank
-from kgcausal.whatif.plain import plain_scores
-from kgcausal.whatif.probe import BatchProbe, Probe
-from kgcausal.whatif.standing import Standing
-from kgcausal.whatif.state import State
-from kgcausal.whatif.subgraph import SubgraphProbe, Subgraphs
+from kgcausal.whatif.history_scorer import HistoryScorer
+from kgcausal.whatif.lowrank import LowRankScorer
+from kgcausal.whatif.ragged import sent
+from kgcausal.whatif.scorer import HistoryBatchScorer, Scorer, in_chunks
+from kgcausal.whatif.subgraph import Subgraphs, SubgraphScorer
+
+
+def scorer_for(model: Recommender, edge_type: EdgeType | None) -> type[Scorer]:
+    """For changes to the case's own item (ITEM_ATTRIBUTES), own history (INTERACTIONS), or any."""
+    if isinstance(forward := model.structure, Forward):
+        if forward.propagation.layers == 1 and edge_type is EdgeType.ITEM_ATTRIBUTES:
+            return AttributeScorer
+        own_history = edge_type is EdgeType.INTERACTIONS
+        return HistoryScorer if own_history and forward.items_stay else LowRankScorer
+    if model.structure is not None and edge_type is EdgeType.INTERACTIONS:
+        return HistoryBatchScorer
+    return SubgraphScorer if Subgraphs.fit(model) else Scorer
+
+
+def effects_for(cases: Cases) -> Effects:
+    return Gradients(cases) if Evaluator(cases.ranking.model).is_fast else Effects(cases)
 
 
 class Evaluator:
     """Scores many candidate edits in one batch, with the results of `model.what_if`.
 
-    Evaluator(model).scores("7", [[edit], [edit, other_edit]])
+    Args:
+        model: Any fitted model. One on the backbone takes no forward pass for a candidate.
+
+    Examples:
+        >>> edits = [{"op": "remove", "user": "7", "item": item} for item in graph.history("7")]
+        >>> kc.Evaluator(model).scores("7", [edits[:1], edits[:2]]).shape
+        (2, 300)
     """
 
     def __init__(self, model: Recommender) -> None:
         self.model = model
-        self._linear = model if isinstance(model, LightGCN) and model.scores_as_usual else None
 
     @property
     def is_fast(self) -> bool:
         """False where each candidate takes a plain forward pass."""
-        return self._linear is not None
-
-    @property
-    def moves_one_item(self) -> bool:
-        """Whether an edit to an item's attributes moves no score but that item's."""
-        model = self._linear
-        return model is not None and model.settings.layers == 1 and not model.settings.plain
+        return isinstance(self.model.structure, Forward)
 
     def scores(self, user: Id, candidates: Iterable[Edits]) -> pd.DataFrame:
-        """A row for each candidate and a column for each item; -inf for items left out."""
-        graph = self.model.graph
+        """One user's scores under each candidate.
+
+        Args:
+            user: The user's id.
+            candidates: Each is one edit or several, as `what_if` takes them.
+
+        Returns:
+            A row for each candidate and a column for each item, with -inf for items left out.
+        """
+        model, graph = self.model, self.model.graph
         batch = stack_candidates([resolve(graph, edits) for edits in candidates])
-        scores = self._scores(graph.users.position(user), batch)
+        cases = Cases(BaseRanking(model, graph.users.positions([user]), 1), np.zeros((3, 1), int))
+        scores = np.empty((0, len(graph.items)))
+        if len(changes := sent(batch, model.device)):
+            scorer = LowRankScorer(cases) if self.is_fast else Scorer(cases)
+            owners, size = changes.new_zeros(len(changes)), CELLS_AT_ONCE // 16 // len(graph.items)
+            scores = in_chunks(scorer.scores, size, owners, changes).cpu().numpy()
         return pd.DataFrame(rounded(scores), columns=graph.items.index, copy=False)
-
-    def _scores(self, user: int, batch: Ints) -> Floats:
-        if self._linear is None:
-            return plain_scores(self.model, user, batch)
-        return self._linear.cached(LowRank).scores(user, batch)
-
-    def probe(self, standing: Standing, item: int, layer: Layer) -> Probe:
-        """For candidates that change the item's own attributes (ITEM_ATTRIBUTES), the user's own
-        history (INTERACTIONS), or anything at all (any other layer)."""
-        model = self._linear
-        if model is None:
-            plain = SubgraphProbe if Subgraphs.fit(self.model) else Probe
-            return plain(self.model, standing, item)
-        if layer is Layer.ITEM_ATTRIBUTES and self.moves_one_item:
-            return ItemProbe(model, standing, item)
-        if layer is Layer.INTERACTIONS and not model.settings.items_hear_users:
-            return HistoryProbe(model, standing, item)
-        return BatchProbe(model, standing, item, self._scores)
-
-    def effects(self, standing: Standing, item: int) -> Effects:
-        if self._linear is None:
-            return Effects(self.model.graph, standing, item)
-        return Gradients(self._linear.cached(State), standing, item)

@@ -1,189 +1,225 @@
-"""Any edit to a LightGCN of any depth, as an exact low-rank update of its cached layers.
+"""Any edit under linear propagation of any depth, as an exact low-rank update of its layers.
 
-In the notation of models/lightgcn/convolution.py, an edit changes X and P only in the rows of
-the nodes T that it touches. So with E the unit columns of T,
+In the notation of models/backbone/propagation.py, an edit changes X and P only in the rows of the
+nodes T that it touches. So with E the unit columns of T,
 
     Y'[k] = Y[k] + sum over m <= k of P^(k - m) E R[m],
 
 where the small matrix R[m] is what layer m gets at T beyond what the old P would carry there.
+Nodes are the users, then the items, then one of zeros that pads batches.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
-
-import numpy as np
 import torch
-from scipy.sparse import block_array, csr_array, diags_array
+from scipy.sparse import block_array, diags_array
 from torch import Tensor
+from torch.linalg import vecdot
+from torch.nn.functional import pad
 
-from kgcausal.arrays import Floats, Ints, slices
-from kgcausal.deadline import check_time
-from kgcausal.models import LightGCN
-from kgcausal.models.lightgcn.convolution import (
-    final_vectors,
-    first_layer,
-    inverse_norm,
-    normalised,
-)
-from kgcausal.models.ranking import CELLS_AT_ONCE, leave_out
-from kgcausal.models.sparse import SparseOperator, dense
-from kgcausal.whatif.footprint import Footprint
-from kgcausal.whatif.plain import plain_scores
-from kgcausal.whatif.state import State
+from kgcausal.graph import EdgeType
+from kgcausal.graph.changes import NEW, OLD, SOURCE, TYPE
+from kgcausal.models import Recommender
+from kgcausal.models.backbone.propagation import total
+from kgcausal.models.sparse import SparseOperator
+from kgcausal.whatif.history_scorer import HistoryScorer, Movement
+from kgcausal.whatif.ragged import positions, sent, slots_of
+from kgcausal.whatif.scorer import Scorer, history_changes, in_chunks
+from kgcausal.whatif.tables import Tables
 
-MAX_TOUCHED = 64  # past this many nodes, a plain pass is cheaper
-_CACHED_CELLS = 1 << 24
+MOST_CHANGES = 32  # past this many, a plain pass is cheaper
+_CACHED_CELLS = 1 << 25
 
 
-class LowRank:
-    def __init__(self, model: LightGCN) -> None:
-        self._model = model
-        self.state, self._forward = model.cached(State), model.forward
-        users, items, train = self._forward.users, self._forward.items, self._forward.histories
-        self._inputs = self._stacked(users.inputs, items.inputs)
-        self._layers = [
-            self._stacked(*pair) for pair in zip(users.layers, items.layers, strict=True)
-        ]
-        self._final = self._stacked(users.final, items.final)
-        self._item_nodes = slice(len(users.final), len(self._final) - 1)
+class Nodes:
+    """The forward pass over all nodes, and the columns of P's powers that have been asked for."""
 
-        adjacency = block_array([[None, train], [train.T, None]], format="csr")
-        adjacency.resize((len(self._final), len(self._final)))
-        degrees = adjacency.sum(axis=1, dtype=np.float64)
-        self._degrees = self._sent(degrees[:, None])
-        step = (diags_array(1 / degrees.clip(min=1)) @ adjacency).tocsc()
-        self._step = SparseOperator(step, self._final)
-        self._columns: dict[int, Tensor] = {}
-
-    def _sent(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self._model.device)
-
-    def _stacked(self, users: Tensor | None, items: Tensor | None) -> Tensor:
-        """Users, then items, then one node of zeros that pads batches."""
-        count, like = len(self._forward.users.final), self._forward.items.final
-        nodes = like.new_zeros(count + len(like) + 1, like.shape[1])
-        if users is not None:
-            nodes[:count] = users
-        if items is not None:
-            nodes[count:-1] = items
-        return nodes
-
-    def scores(self, user: int, batch: Ints) -> Floats:
-        """One user's scores under each candidate, with minus infinity for items left out."""
-        footprints = [Footprint.of(self.state, changes) for changes in batch]
-        touched = np.array([len(footprint.nodes) for footprint in footprints], dtype=np.int64)
-        scores = np.empty((len(batch), len(self.state.items)))
-        wide = touched > MAX_TOUCHED
-        scores[wide] = plain_scores(self._model, user, batch[wide])
-        narrow = np.flatnonzero(~wide)
-        cells = len(self._final) * touched[narrow].max(initial=1) * self.state.settings.layers
-        for chunk in slices(len(narrow), CELLS_AT_ONCE // cells):
-            check_time()
-            scores[narrow[chunk]] = (
-                self._scores(user, [footprints[row] for row in narrow[chunk]]).cpu().numpy()
-            )
-        return scores
-
-    def _powers(self, nodes: Ints) -> Tensor:
-        """[n, j] is the column P^(j + 1) e of nodes[n]."""
-        depth, size = self.state.settings.layers, len(self._final)
-        if len(self._columns) * depth * size > _CACHED_CELLS:
-            self._columns = {}
-        known = self._columns
-        if missing := [node for node in nodes.tolist() if node not in known]:
-            powers = [dense(self._step.matrix[:, missing], self._final)]
-            for _ in range(depth - 1):
-                powers.append(self._step @ powers[-1])
-            columns = torch.stack(powers).permute(2, 0, 1).contiguous()
-            known.update(zip(missing, columns, strict=True))
-        return torch.stack([known[node] for node in nodes.tolist()])
-
-    def _padded(self, footprints: Sequence[Footprint]) -> tuple[Ints, Floats, Floats]:
-        """The touched nodes, their inputs' shifts, and the changes to the edges among them."""
-        width = max(1, *(len(footprint.nodes) for footprint in footprints))
-        nodes = np.full((len(footprints), width), len(self._final) - 1)
-        shifts = np.zeros((*nodes.shape, self.state.settings.dim))
-        edges = np.zeros((*nodes.shape, width))
-        for row, footprint in enumerate(footprints):
-            place = {node: column for column, node in enumerate(footprint.nodes)}
-            nodes[row, : len(place)] = footprint.nodes
-            for node, shift in footprint.shifts.items():
-                shifts[row, place[node]] = shift
-            for (user, item), sign in footprint.edges.items():
-                edges[row, place[user], place[self._item_nodes.start + item]] = sign
-        return nodes, shifts, edges + edges.transpose(0, 2, 1)
-
-    def _scores(self, user: int, footprints: Sequence[Footprint]) -> Tensor:
-        settings, depth = self.state.settings, self.state.settings.layers
-        padded = self._padded(footprints)
-        distinct, places = np.unique(padded[0], return_inverse=True)
-        nodes, shifts, edges, slots = map(self._sent, (*padded, places))
-        inputs, powers = self._inputs[nodes] + shifts, self._powers(distinct)
-        among = powers[slots[:, None, :], :, nodes[:, :, None]]  # [candidate, row, column, power]
-        old_degrees = self._degrees[nodes]
-        degrees = old_degrees + edges.sum(dim=2, keepdim=True)
-
-        layer = first_layer(inputs, degrees, settings)
-        surplus, heard = [layer - self._layers[0][nodes]], torch.zeros_like(layer)
-        for k in range(depth):
-            carried = self._layers[k + 1][nodes]
-            carried += sum(among[..., k - m] @ surplus[m] for m in range(k + 1))
-            layer = old_degrees.clip(min=1) * carried + edges @ layer
-            layer *= (degrees > 0) / degrees.clip(min=1)
-            surplus.append(layer - carried)
-            heard += layer
-        touched = final_vectors(inputs, heard, degrees, settings)
-
-        # Every other node n moves by spread[:, :, n] @ factors.
-        factors = torch.stack(surplus[:depth], dim=2).flatten(1, 2)
-        totals = powers.cumsum(dim=1).flip(1)
-        totals = final_vectors(totals.new_zeros(()), totals, self._degrees[:, 0], settings)
-        spread = totals[:, :, self._item_nodes][slots].flatten(1, 2)
-        to_user = totals[:, :, user][slots].view(len(nodes), 1, -1)
-        vectors = self._final[user] + (to_user @ factors)[:, 0]
-        rows, columns = torch.where(nodes == user)
-        vectors[rows] = touched[rows, columns]
-
-        queries = self._forward.queries(vectors)
-        scores = self._similarities(queries, spread, factors)
-        items = nodes - self._item_nodes.start
-        rows, columns = torch.where((items >= 0) & (items < scores.shape[1]))
-        keys = normalised(touched[rows, columns], settings)
-        scores[rows, items[rows, columns]] = (queries[rows] * keys).sum(dim=1)
-        return scores + self._offsets(user, footprints)
-
-    def _similarities(self, queries: Tensor, spread: Tensor, factors: Tensor) -> Tensor:
-        """Dot products and norms of the moved items, without forming their vectors."""
-        items = self._forward.items.final
-        dots = queries @ items.T + (queries[:, None] @ factors.mT @ spread)[:, 0]
-        if self.state.settings.plain:
-            return dots
-        along = (2 * factors @ items.T).baddbmm_(factors @ factors.mT, spread)
-        squares = self._squares + along.mul_(spread).sum(dim=1)
-        return dots * inverse_norm(squares, self.state.settings)
-
-    @cached_property
-    def _squares(self) -> Tensor:
-        return self._forward.items.final.square().sum(dim=1)
-
-    def _offsets(self, user: int, footprints: Sequence[Footprint]) -> Tensor:
-        """Bias and links, and minus infinity for the items that the list leaves out."""
-        forward = self._forward
-        own = [
-            (row, item, sign)
-            for row, footprint in enumerate(footprints)
-            for (owner, item), sign in footprint.edges.items()
-            if owner == user
-        ]
-        *places, signs = np.array(own).reshape(-1, 3).T
-        rows, items = np.array(places, dtype=np.int64)
-        changes = csr_array((signs, (rows, items)), shape=(len(footprints), len(forward.bias)))
-        users = np.array([user])
-        before = leave_out(
-            forward.offsets(forward.histories[users]), forward.graph.seen.matrix, users
+    def __init__(self, model: Recommender) -> None:
+        forward = model.cached(Tables).forward
+        histories, items, self.propagation = (
+            forward.histories,
+            forward.item_inputs,
+            forward.propagation,
         )
-        offsets = forward.offsets(changes).add_(before - forward.bias)
-        offsets[rows, items] = -torch.inf
-        return offsets
+        self.first_item, count = histories.shape[0], sum(histories.shape) + 1
+        users = (
+            items.new_zeros(self.first_item, items.shape[1])
+            if forward.user_inputs is None
+            else forward.user_inputs
+        )
+        self.inputs = pad(torch.cat([users, items]), (0, 0, 0, 1))
+        adjacency = block_array([[None, histories], [histories.T, None]], format="csr")
+        adjacency.resize((count, count))
+        degrees = adjacency.sum(axis=1, dtype=float)
+        self.degrees = sent(degrees[:, None], items.device)
+        self._step = SparseOperator(diags_array(1 / degrees.clip(min=1)) @ adjacency, items)
+        self.layers = [self.propagation.first_layer(self.inputs, self.degrees)]
+        for _ in range(self.propagation.layers):
+            self.layers.append(self._step @ self.layers[-1])
+        self.final = self.propagation.final(self.inputs, total(self.layers[1:]), self.degrees)
+        # How far a node's vector moves for a unit that arrives in one of its layers.
+        self.gains = self.propagation.final(None, torch.ones_like(self.degrees), self.degrees)[:, 0]
+        self.room = min(
+            max(_CACHED_CELLS // count // self.propagation.layers, 2 * MOST_CHANGES + 1), count
+        )
+        self.powers = items.new_empty(self.room, self.propagation.layers, count)
+        self._slots, self._used = sent(degrees, items.device).long().fill_(-1), 0
+
+    def slots(self, nodes: Tensor) -> Tensor:
+        """Where these distinct nodes are in `powers`, whose [slot, j] is the column P^(j + 1) e."""
+        missing = nodes[self._slots[nodes] < 0]
+        if self._used + len(missing) > self.room:
+            self._slots, self._used, missing = self._slots.fill_(-1), 0, nodes
+        if len(missing):
+            new = self._used + positions(len(missing), nodes)
+            columns = (positions(len(self._slots), nodes)[:, None] == missing).double()
+            for power in range(self.propagation.layers):
+                self.powers[new, power] = (columns := self._step @ columns).T
+            self._slots[missing], self._used = new, self._used + len(missing)
+        return self._slots[nodes]
+
+
+class LowRankScorer(HistoryScorer):
+    cost = 50
+
+    @property
+    def _at_once(self) -> int:  # type: ignore[override]
+        return 1024
+
+    def _by_width(self, ours: str, owners: Tensor, changes: Tensor) -> Tensor:
+        """A fact reaches any number of items, so it takes a plain pass, as many changes do."""
+        wide = (changes[..., TYPE] == EdgeType.FACTS).any(dim=1) | (
+            changes[:, MOST_CHANGES:, TYPE] >= 0
+        ).any(dim=1)
+        nodes, changes_at_most = self.model.cached(Nodes), changes[~wide, :MOST_CHANGES]
+        size = (
+            len(owners)
+            if nodes.room == len(nodes.final)
+            else nodes.room // (2 * changes_at_most.shape[1] + 1)
+        )
+        found = []
+        if len(changes_at_most):
+            found.append(in_chunks(getattr(super(), ours), size, owners[~wide], changes_at_most))
+        if wide.any():
+            found.append(getattr(Scorer(self.cases), ours)(owners[wide], changes[wide]))
+        return torch.cat(found)[wide.argsort(stable=True).argsort()]
+
+    def scores(self, owners: Tensor, changes: Tensor) -> Tensor:
+        return self._by_width("scores", owners, changes)
+
+    def _margins(self, owners: Tensor, changes: Tensor) -> Tensor:
+        return self._by_width("_margins", owners, changes)
+
+    def _footprint(self, nodes: Nodes, changes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The nodes that each candidate touches, their new inputs, and the edges' changes."""
+        tables, network, nobody = self.tables, self.tables.network, len(nodes.final) - 1
+        kinds, sources, (items, signs) = (
+            changes[..., TYPE],
+            changes[..., SOURCE],
+            history_changes(changes),
+        )
+        is_row, of_item = kinds == EdgeType.INTERACTIONS, kinds == EdgeType.ITEM_ATTRIBUTES
+        starts = (sources + nodes.first_item * of_item).where(
+            is_row | of_item | (kinds == EdgeType.USER_ATTRIBUTES), nobody
+        )
+        ends = (items + nodes.first_item).where(is_row, nobody)
+        touched = torch.cat([starts, ends], dim=1).sort(dim=1).values
+        touched[:, 1:].masked_fill_(touched[:, 1:] == touched[:, :-1], nobody)
+        touched = touched.sort(dim=1).values[:, : max(int((touched < nobody).sum(dim=1).max()), 1)]
+        from_start, from_end = (
+            (touched[..., None] == some[:, None]).double() for some in (starts, ends)
+        )
+        strengths = signs * is_row * tables.strengths(sources, items)
+        edges, inputs = (from_start * strengths[:, None]) @ from_end.mT, nodes.inputs[touched]
+        for kind, features in tables.features.items():
+            if not (edited := kinds == kind).any():
+                continue
+            gone, come = (features[changes[..., end].where(edited, -1)] for end in (OLD, NEW))
+            cells = (from_start * edited[:, None]).any(dim=2).nonzero().unbind(1)
+            of_items = kind is EdgeType.ITEM_ATTRIBUTES
+            own = touched[cells] - nodes.first_item * of_items
+            sums = features.sums[own] + (from_start @ (come - gone))[cells]
+            encode = network.item_inputs if of_items else network.user_inputs
+            inputs[cells] = encode(tables.weights, sums, own)  # type: ignore[assignment]
+        return touched, inputs, edges + edges.mT
+
+    def _movement(self, owners: Tensor, changes: Tensor, items: Tensor, signs: Tensor) -> Movement:
+        nodes, network, users = (
+            self.model.cached(Nodes),
+            self.tables.network,
+            self.cases.users[owners],
+        )
+        propagation, (touched, inputs, edges) = nodes.propagation, self._footprint(nodes, changes)
+        distinct, places = touched.unique(return_inverse=True)
+        slots, depth = nodes.slots(distinct), propagation.layers
+        among = nodes.powers[
+            slots[places][:, None], :, touched[..., None]
+        ]  # [.., row, column, power]
+        before = nodes.degrees[touched]
+        degrees = before + edges.sum(dim=2, keepdim=True)
+
+        layer = propagation.first_layer(inputs, degrees)
+        surplus, aggregated = [layer - nodes.layers[0][touched]], torch.zeros_like(layer)
+        for k in range(depth):
+            carried = nodes.layers[k + 1][touched]
+            for m in range(k + 1):
+                carried.baddbmm_(among[..., k - m].contiguous(), surplus[m])
+            layer = (
+                (before.clip(min=1) * carried)
+                .baddbmm_(edges, layer)
+                .mul_((degrees > 0) / degrees.clip(min=1))
+            )
+            surplus.append(layer - carried)
+            aggregated += layer
+        vectors = propagation.final(inputs, aggregated, degrees)
+
+        # Every other node n moves by its gain, times the sum of powers[t, j, n] * factors[t, j].
+        factors = torch.stack(surplus[:depth], dim=2).cumsum(dim=2).flip(2)
+        to_user = nodes.powers[slots[places], :, users[:, None]] * nodes.gains[users, None, None]
+        moved = nodes.final[users] + (to_user.flatten(1)[:, None] @ factors.flatten(1, 2))[:, 0]
+        rows, columns = (touched == users[:, None]).nonzero().unbind(1)
+        moved[rows] = vectors[rows, columns]
+        queries = network.queries(self.tables.weights, moved, users)
+        item_nodes, lengths = slice(nodes.first_item, -1), factors.norm(dim=3)
+
+        def of_items(some: Tensor, columns: Tensor) -> Tensor:
+            forward, query = self.forward, queries[some]
+            found = query.new_zeros(len(some), len(columns))
+            if network.items_aggregate_users:
+                at = nodes.first_item + columns
+                spread = (
+                    nodes.powers[slots[:, None, None], positions(depth, at)[:, None], at]
+                    * nodes.gains[at]
+                )[places[some]].flatten(1, 2)
+                found = self._spread(query, factors[some].flatten(1, 2), spread, columns)
+            own = (touched[some] - nodes.first_item).clip(min=-1)
+            at = slots_of(columns, self.width)[own]
+            rows, cells = (at < len(columns)).nonzero().unbind(1)
+            own, query = own[rows, cells], query[rows]
+            old = vecdot(query, forward.keys[own]) + forward.bias[own]
+            new = self.tables.matches(query, vectors[some[rows], cells], own)
+            return found.index_put_((rows, at[rows, cells]), new - old)
+
+        if not network.items_aggregate_users:
+            return Movement(queries, of_items)
+        # A key moves at most twice as far as its vector does, times its scale.
+        longest = lengths.new_zeros(len(distinct), depth)
+        longest.scatter_reduce_(
+            0, places.view(-1, 1).expand(-1, depth), lengths.flatten(0, 1), "amax"
+        )
+        reaches = (longest[:, None] @ nodes.powers[slots, :, item_nodes])[:, 0] * nodes.gains[
+            item_nodes
+        ]
+        furthest = torch.minimum(reaches.sum(dim=0), touched.shape[1] * reaches.amax(dim=0))
+        scales = network.key_scale(self.forward.item_vectors.square().sum(dim=1))
+        return Movement(queries, of_items, 2 * queries.norm(dim=1).max() * scales * furthest)
+
+    def _spread(self, queries: Tensor, factors: Tensor, spread: Tensor, columns: Tensor) -> Tensor:
+        """What moving by spread @ factors adds to these items' scores, without forming vectors."""
+        vectors, network = self.forward.item_vectors[columns], self.tables.network
+        dots, squares = queries @ vectors.T, vecdot(vectors, vectors)
+        along = (2 * factors @ vectors.T).baddbmm_(factors @ factors.mT, spread)
+        moved = dots + (queries[:, None] @ factors.mT @ spread)[:, 0]
+        return moved * network.key_scale(
+            squares + along.mul_(spread).sum(dim=1)
+        ) - dots * network.key_scale(squares)

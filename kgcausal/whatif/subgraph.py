@@ -7,19 +7,23 @@ on those nodes' degrees, so 2 * hops + 1 steps from the edit hold all that is ne
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from scipy.sparse import coo_array
+from torch import Tensor
 
-from kgcausal.arrays import Bools, Floats, Ints, entries_of, row_sizes
-from kgcausal.errors import KgcausalError
+from kgcausal.base.arrays import Bools, Ints, entries_of, row_sizes
+from kgcausal.base.errors import KgcausalError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.io.interop.pyg import edited
+from kgcausal.models import Recommender
 from kgcausal.models.external.outputs import ROUND_OFF, Output, agree
 from kgcausal.models.external.wrapped import Wrapped
 from kgcausal.models.ranking import leave_out
-from kgcausal.whatif.probe import Outcome, Probe
+from kgcausal.whatif.cases import Cases
+from kgcausal.whatif.scorer import Scorer
 
 _WORTHWHILE = 0.5  # of all edges, at most
 _CHECKS = 5  # the first results are compared with a full pass
@@ -57,15 +61,9 @@ class Subgraphs:
             inside[self._neighbours.indices[entries]] = True
         return inside
 
-    def scores(self, user: int, batch: Ints) -> Floats:
-        users = np.array([user])
-        scores = np.empty((len(batch), len(self._model.graph.items)))
-        for row, changes in zip(scores, batch, strict=True):
-            graph = self._model.graph.changed(changes)
-            row[:] = leave_out(self._output(graph, users).scores(users), graph.seen.matrix, users)[
-                0
-            ]
-        return scores
+    def scores(self, users: Ints, changes: Ints) -> Tensor:
+        graph = self._model.graph.changed(changes)
+        return leave_out(self._output(graph, users).scores(users), graph.seen.matrix, users)
 
     def _output(self, graph: KnowledgeGraph, users: Ints) -> Output:
         run, link = self._run, self._run.link
@@ -108,23 +106,20 @@ class Subgraphs:
         )
 
 
-class SubgraphProbe(Probe):
+class SubgraphScorer(Scorer):
     """Close calls, and every outcome that is reported, still take a full pass."""
 
-    @property
-    def _close_call(self) -> float:
-        return 10 * ROUND_OFF * self.standing.spread
+    def __init__(self, cases: Cases) -> None:
+        super().__init__(cases)
+        self.close_call = 10 * ROUND_OFF * float(self.ranking.spreads.max())
 
-    @property
-    def _subgraphs(self) -> Subgraphs:
-        assert isinstance(self.model, Wrapped)
-        return self.model.cached(Subgraphs)
+    @staticmethod
+    def _pass_of(model: Recommender) -> Callable[[Ints, Ints], Tensor]:
+        assert isinstance(model, Wrapped)
+        return model.cached(Subgraphs).scores
 
-    def _scores(self, batch: Ints) -> Floats:
-        return self._subgraphs.scores(self.standing.user, batch)
-
-    def outcome(self, changes: Ints, margin: float) -> Outcome:
-        outcome = Probe(self.model, self.standing, self.item).outcome(changes, margin)
-        if (outcome.rank <= self.standing.k) != (margin > 0):
-            raise self._subgraphs.inexact()
-        return outcome
+    def outcomes(self, owners: Tensor, changes: Tensor) -> Tensor:
+        outcomes = Scorer(self.cases).outcomes(owners, changes)
+        if ((outcomes[:, 0] <= self.ranking.k) == self.cases.listed).any():
+            raise self.model.cached(Subgraphs).inexact()  # type: ignore[arg-type]
+        return outcomes

@@ -15,11 +15,11 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import column_sizes, slices
+from kgcausal.base.arrays import column_sizes, slices
+from kgcausal.base.errors import DataError
 from kgcausal.debias.als.wmf import WMF, ALSSettings, Vectors, outer, solved
 from kgcausal.debias.diagrams import EXPOSURE, Diagram
 from kgcausal.debias.needs import friends_of
-from kgcausal.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.models.sparse import dense

@@ -17,17 +17,17 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.base.arrays import Floats, Ints, slices
+from kgcausal.base.options import Options
 from kgcausal.debias.diagrams import Diagram
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.models.parameters import Draws
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.models.ratings.tuning import walk
 from kgcausal.models.recommender import Recommender, Tensors
 from kgcausal.models.sparse import SparseOperator, take
-from kgcausal.models.validation import Validation, tuning_graph, uniform_worth
-from kgcausal.options import Options
-from kgcausal.progress import progress_bar
+from kgcausal.models.validation import Validation, tuning_graph, uniform_weights
+from kgcausal.runtime.progress import progress_bar
 
 Vectors = tuple[Tensor, Tensor]
 
@@ -66,7 +66,7 @@ class WMF(Recommender):
     debiases = False
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
+    def responds_to(self) -> frozenset[EdgeType]:
         return frozenset()
 
     def _sweeps(
@@ -113,8 +113,8 @@ class WMF(Recommender):
         fitted = cache(lambda part, ridge: self._fit(part, user_weights, ridge))
         ridge = self.settings.ridge
         if ridge is None and (tuning := tuning_graph(graph, self.settings.seed)) is not None:
-            worth = uniform_worth(tuning.valid) if self.debiases else None
-            validation = Validation(tuning, user_weights, self.settings.seed, worth)
+            sample_weights = uniform_weights(tuning.valid) if self.debiases else None
+            validation = Validation(tuning, user_weights, self.settings.seed, sample_weights)
 
             def shortfall(ridge: float) -> float:
                 users, items = fitted(tuning, ridge)

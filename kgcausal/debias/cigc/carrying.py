@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
+from kgcausal.graph import EdgeType
 from kgcausal.graph.growth import Growth, moved
 from kgcausal.models import LightGCN
-from kgcausal.models.lightgcn.inputs import Vocabulary
+from kgcausal.models.backbone.encoders import vocabulary
 from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import sparse_weights, stored_matrix
 
@@ -20,12 +21,13 @@ def carried(model: LightGCN, growth: Growth) -> Tensors:
     users, items = len(graph.users), len(graph.items)
     for name in ("item_ids", "item_bias"):
         weights[name] = _spread(weights[name], old.items, items)
-    if model.settings.plain:
+    if len(weights["user_ids"]):
         weights["user_ids"] = _spread(weights["user_ids"], old.users, users)
-    fresh = Vocabulary.of(graph, model.settings) if growth.has_attributes else None
+    reads = EdgeType.ITEM_ATTRIBUTES in model.responds_to and growth.has_attributes
+    fresh = vocabulary(graph, model.settings.hops, model.user_columns) if reads else None
     for name, moves in (("attributes", old.attributes), ("user_attributes", old.user_vocabulary)):
         known = moves[weights[f"read_{name}"].numpy()]
-        read = known if fresh is None else np.union1d(known, getattr(fresh, name))
+        read = known if fresh is None else np.union1d(known, fresh[f"read_{name}"])
         weights[name] = _spread(weights[name], np.searchsorted(read, known), len(read))
         weights[f"read_{name}"] = torch.from_numpy(read)
     for name, rows, size in (("link", old.items, items), ("strength", old.users, users)):

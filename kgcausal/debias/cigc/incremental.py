@@ -1,6 +1,6 @@
 """Incremental graph convolution, and colliding effect distillation.
 
-A step propagates over the new rows alone. What a node hears along its old rows is summed once,
+A step propagates over the new rows alone. What a node aggregates along its old rows is summed once,
 layer by layer, and frozen:  Y[k + 1] = (frozen[k] + new rows @ Y[k]) / (old degree + new degree).
 """
 
@@ -13,16 +13,12 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes, slices
-from kgcausal.models.halves import Half, Halves
-from kgcausal.models.lightgcn.convolution import (
-    Side,
-    final_vectors,
-    first_layer,
-    normalised,
-)
-from kgcausal.models.lightgcn.forward import Forward
-from kgcausal.models.lightgcn.objective import training_temperature
+from kgcausal.base.arrays import Floats, Ints, column_sizes, row_sizes, slices
+from kgcausal.graph import EdgeType
+from kgcausal.models.backbone.forward import Forward
+from kgcausal.models.backbone.links import add_links
+from kgcausal.models.backbone.propagation import Layers, total
+from kgcausal.models.masking import Masked, MaskedHistories
 from kgcausal.models.network import unit
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.ranking import CELLS_AT_ONCE
@@ -31,8 +27,8 @@ from kgcausal.models.sparse import SparseOperator, take
 
 _BATCH = 512
 _NEIGHBOURS = 10
-_COLD_PACE = 4.0  # what starts from zero has further to go
-_TREND_PACE = 4.0
+_COLD_LR_FACTOR = 4.0  # what starts from zero has further to go
+_TREND_LR_FACTOR = 4.0
 
 
 class Increment:
@@ -47,25 +43,28 @@ class Increment:
         user_weights: Floats,
     ) -> None:
         """`forward` is the pass before any change; `old` and `new` hold the rows' strengths."""
-        settings, weights = forward.settings, dict(forward.weights)
-        self._settings, self._base, self._old, self._new = settings, weights, old, new
-        self._inputs, like = forward.inputs, weights["item_ids"]
-        past, users, items = SparseOperator(old, like), forward.users, forward.items
+        self._forward, self._network = forward, forward.network
+        settings, weights = forward.network.settings, dict(forward.weights)
+        self._base, self._old, self._new = weights, old, new
+        past = SparseOperator(old, weights["item_ids"])
         self._degrees = past.degrees, past.transposed.degrees
         self._frozen = [
-            [
-                like.new_zeros(()) if layer is None else operator @ layer
-                for layer in side.layers[:-1]
-            ]
-            for operator, side in ((past, items), (past.transposed, users))
+            [None if layer is None else operator @ layer for layer in layers]
+            for operator, layers in (
+                (past, forward.item_layers[:-1]),
+                (past.transposed, forward.user_layers),
+            )
         ]
         batches = settings.model_copy(update={"batch_users": min(settings.batch_users, _BATCH)})
-        self._halves = Halves((new > 0).astype(np.float32), user_weights, batches)
-        self._followers = {"item_ids": _followers(items, column_sizes(new), distillation)}
-        if settings.plain:
+        self._masking = MaskedHistories((new > 0).astype(np.float32), user_weights, batches)
+        self._followers = {
+            "item_ids": _followers(forward.item_vectors, column_sizes(new), distillation)
+        }
+        if len(weights["user_ids"]):
+            users = forward.user_vectors(np.arange(new.shape[0]), forward.histories)
             self._followers["user_ids"] = _followers(users, row_sizes(new), distillation)
-        self._paces = {
-            name: _paces(weights[name])
+        self._step_sizes = {
+            name: _step_sizes(weights[name])
             for name in ("item_ids", "user_ids", "attributes", "user_attributes")
         }
         self.count(new)
@@ -81,85 +80,91 @@ class Increment:
         self._growth = torch.from_numpy(slope * (counts[2] - counts[0])).to(like)
 
     def start(self) -> Parameters:
-        zeros = {name: torch.zeros_like(self._base[name]) for name in self._paces}
+        zeros = {name: torch.zeros_like(self._base[name]) for name in self._step_sizes}
         return Parameters(zeros | {"trend": self._trends.new_zeros(self._trends.shape[1])})
 
     def weights(self, changes: Parameters, vectors: float = 1.0, trend: float = 1.0) -> Tensors:
         """With so much of the changes. What is new takes its changes whole."""
         learned = changes.weights()
         steps = {
-            name: typical * torch.where(cold, _COLD_PACE, vectors) * learned[name]
-            for name, (typical, cold) in self._paces.items()
+            name: typical * torch.where(cold, _COLD_LR_FACTOR, vectors) * learned[name]
+            for name, (typical, cold) in self._step_sizes.items()
         }
         for name, followers in self._followers.items():
             steps[name] = steps[name] + followers @ steps[name]
-        if not self._settings.plain:
+        if self._base["item_bias"].any():
             steps["item_bias"] = (
-                self._growth + trend * _TREND_PACE * self._trends @ learned["trend"]
+                self._growth + trend * _TREND_LR_FACTOR * self._trends @ learned["trend"]
             )
         return self._base | {name: self._base[name] + step for name, step in steps.items()}
 
-    def scorer(self, forward: Forward, users: Ints) -> Callable[[Tensors], Tensor]:
+    def scorer(self, users: Ints) -> Callable[[Tensors], Tensor]:
         """These users' scores under other weights, as they would be served."""
-        links = forward.offsets(self._old[users] + self._new[users]) - forward.bias
+        bias = self._forward.bias
+        histories, zeros = (
+            self._old[users] + self._new[users],
+            bias.new_zeros(len(users), len(bias)),
+        )
+        links = add_links(zeros, histories, self._forward.links)
 
         def score(weights: Tensors) -> Tensor:
-            vectors, items = self.convolved(weights, self._new)
-            queries, keys = forward.queries(take(vectors, users)), normalised(items, self._settings)
-            return torch.addmm(links + weights["item_bias"], queries, keys.T)
+            queries, keys, bias = self._terms(weights, self._new, users)
+            return torch.addmm(links + bias, queries, keys.T)
 
         return score
 
-    def convolved(self, weights: Tensors, new: csr_array) -> tuple[Tensor, Tensor]:
-        settings, forth = self._settings, SparseOperator(new, weights["item_ids"])
-        operators, zero = (forth, forth.transposed), weights["item_ids"].new_zeros(())
-        degrees = [
-            old + operator.degrees for old, operator in zip(self._degrees, operators, strict=True)
+    def convolved(self, weights: Tensors, new: csr_array) -> list[Tensor]:
+        """All users' and items' final vectors."""
+        network, forth, everyone = (
+            self._network,
+            SparseOperator(new, weights["item_ids"]),
+            slice(None),
+        )
+        operators, propagation = (forth, forth.transposed), network.propagation
+        degrees = [old + new.degrees for old, new in zip(self._degrees, operators, strict=True)]
+        sums = network.attribute_sums(network.attribute_features(weights))
+        inputs = [
+            network.user_inputs(weights, sums.get(EdgeType.USER_ATTRIBUTES), everyone),
+            network.item_inputs(weights, sums[EdgeType.ITEM_ATTRIBUTES], everyone),
         ]
-        inputs = [self._inputs.users(weights), self._inputs.items(weights)]
-        layer = [
-            None if own is None else first_layer(own, degree, settings)
+        sides: list[Layers] = [
+            [None if own is None else propagation.first_layer(own, degree)]
             for own, degree in zip(inputs, degrees, strict=True)
         ]
-        heard = [zero, zero]
-        for depth in range(settings.layers):
-            layer = [
-                None if other is None else (frozen[depth] + operator @ other) / degree.clip(min=1)
-                for other, frozen, operator, degree in zip(
-                    layer[::-1], self._frozen, operators, degrees, strict=True
-                )
-            ]
-            heard = [
-                total if part is None else total + part
-                for total, part in zip(heard, layer, strict=True)
-            ]
-        users, items = (
-            final_vectors(zero if own is None else own, total, degree, settings)
-            for own, total, degree in zip(inputs, heard, degrees, strict=True)
-        )
-        return users, items
+        for depth in range(propagation.layers):
+            for side, other in ((0, 1), (1, 0)):
+                layer = sides[other][depth]
+                if layer is not None:
+                    layer = total([self._frozen[side][depth], operators[side] @ layer])
+                sides[side].append(None if layer is None else layer / degrees[side].clip(min=1))
+        return [propagation.final(inputs[n], total(sides[n][1:]), degrees[n]) for n in (0, 1)]
+
+    def _terms(self, weights: Tensors, new: csr_array, users: Ints) -> tuple[Tensor, ...]:
+        """These users' queries, and all items' keys and biases."""
+        vectors, items = self.convolved(weights, new)
+        queries = self._network.queries(weights, take(vectors, users), users)
+        return queries, *self._network.item_terms(weights, items, slice(None))
 
     def loss(self, changes: Parameters) -> Tensor:
-        settings, weights = self._settings, self.weights(changes)
-        half = self._halves.draw(everyone=True)
-        users, items = self.convolved(weights, self._new * half.shown)
-        half = half.of_batch()
-        half = Half(half.batch, half.shown + self._old[half.batch], half.hidden)
-        temperature = training_temperature(settings, weights["attributes"])
-        queries = normalised(take(users, half.batch), settings) / temperature
-        return self._halves.loss(half, queries, normalised(items, settings), weights["item_bias"])
+        masked = self._masking.draw(everyone=True)
+        temperature = self._trends.new_tensor(self._network.temperature)
+        weights = self.weights(changes) | {"temperature": temperature}
+        terms = self._terms(weights, self._new * masked.shown, masked.batch)
+        masked = masked.of_batch()
+        masked = Masked(masked.batch, masked.shown + self._old[masked.batch], masked.hidden)
+        return self._masking.loss(masked, *terms)
 
 
-def _paces(vectors: Tensor) -> tuple[float, Tensor]:
+def _step_sizes(vectors: Tensor) -> tuple[float, Tensor]:
     """The weights' own size, by which steps are measured, and the rows that start from zero."""
     cold = (vectors == 0).all(dim=1, keepdim=True)
     return float(vectors[~cold[:, 0]].square().mean().sqrt()) if not cold.all() else 0.1, cold
 
 
-def _followers(side: Side, new_rows: Ints, share: float) -> SparseOperator:
+def _followers(vectors: Tensor, new_rows: Ints, share: float) -> SparseOperator:
     """From each node without new rows to the nearest that have some, whose steps it shares."""
     active, idle = np.flatnonzero(new_rows), np.flatnonzero((new_rows == 0) & (share > 0))
-    count, vectors = min(_NEIGHBOURS, len(active)), unit(side.final)
+    count, vectors = min(_NEIGHBOURS, len(active)), unit(vectors)
     nearest = np.empty((len(idle), count), dtype=np.int64)
     targets = take(vectors, active).T
     for chunk in slices(len(idle), CELLS_AT_ONCE // len(active)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import row_sizes
+from kgcausal.base.arrays import row_sizes
 
 
 def synchronised(old: csr_array, new: csr_array, keep: float) -> tuple[csr_array, csr_array]:

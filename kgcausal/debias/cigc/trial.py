@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Bools, Floats, Ints, row_sizes
+from kgcausal.base.arrays import Bools, Floats, Ints, row_sizes
 from kgcausal.graph import Edges, KnowledgeGraph, splits
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import leave_out, top_k

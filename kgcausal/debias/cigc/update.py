@@ -11,12 +11,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
+from kgcausal.base.errors import KgcausalError
+from kgcausal.base.options import Options
 from kgcausal.debias.cigc.carrying import carried
 from kgcausal.debias.cigc.incremental import Increment
 from kgcausal.debias.cigc.synchroniser import synchronised
 from kgcausal.debias.cigc.trial import Trial
-from kgcausal.errors import KgcausalError
 from kgcausal.explain.explainer import SAMPLER
 from kgcausal.fairness.fixes.carry import filled_weights, refixed, unfixed
 from kgcausal.graph import Edges, KnowledgeGraph
@@ -24,12 +25,11 @@ from kgcausal.graph.build import build_graph, named_tables
 from kgcausal.graph.growth import grow
 from kgcausal.graph.schema import SCHEMAS
 from kgcausal.models import LightGCN, Recommender
-from kgcausal.models.lightgcn.forward import Forward
-from kgcausal.models.lightgcn.strengths import strength_weights
+from kgcausal.models.backbone.forward import Forward
+from kgcausal.models.backbone.strengths import strength_weights, weighted
 from kgcausal.models.recommender import TRAINING, Tensors
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
-from kgcausal.options import Options
 
 Model = TypeVar("Model", bound=Recommender)
 
@@ -69,7 +69,8 @@ def update(model: Model, new_rows: pd.DataFrame | KnowledgeGraph | None, **given
         updated.parts[TRAINING] = {"user_weights": torch.from_numpy(user_weights)}
     if len(growth.new_rows):
         weights = {name: values.to(model.device) for name, values in updated.weights.items()}
-        forward = Forward(graph, model.settings, weights)
+        network = model.network_type(graph, model.settings, weights)
+        forward = network.forward(weights, network.histories(weights))
         weights, chosen = _learnt(forward, growth.new_rows, user_weights, options)
         updated.weights = {name: values.detach().cpu() for name, values in weights.items()}
     updated.tuned = model.tuned | chosen
@@ -83,15 +84,16 @@ def update(model: Model, new_rows: pd.DataFrame | KnowledgeGraph | None, **given
 def _learnt(
     forward: Forward, new: Edges, user_weights: Floats, options: UpdateOptions
 ) -> tuple[Tensors, dict[str, float]]:
-    trial = Trial(forward.graph, new, forward.settings.seed)
+    graph = forward.network.graph
+    trial = Trial(graph, new, forward.network.settings.seed)
     old, shown = (
-        forward.strengths.weigh(forward.graph.train.matrix - new.matrix),
+        weighted(graph.train.matrix - new.matrix, forward.weights),
         new.matrix - trial.held,
     )
     users = trial.users
 
     def faded(keep: float) -> Tensor:
-        return forward.score_histories(add(*synchronised(old[users], shown[users], keep)), users)
+        return forward.scores(users, add(*synchronised(old[users], shown[users], keep)))
 
     keep = trial.best((options.keep,) if options.keep else _KEEPS, faded)
     past, present = synchronised(old, new.matrix, keep)
@@ -103,7 +105,7 @@ def _learnt(
     changes = train(
         increment.start(), increment.loss, settings, steps=options.steps, description="Updating"
     ).network
-    score, shares = increment.scorer(forward, users), (options.share,) if options.share else _SHARES
+    score, shares = increment.scorer(users), (options.share,) if options.share else _SHARES
     trend = trial.best(shares, lambda share: score(increment.weights(changes, 0, share)))
     vectors = trial.best(shares, lambda share: score(increment.weights(changes, share, trend)))
     increment.count(new.matrix)

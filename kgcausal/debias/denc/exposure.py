@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints, column_sizes, row_sizes, slices
+from kgcausal.base.arrays import Floats, Ints, column_sizes, row_sizes, slices
 from kgcausal.debias.propensities import seen_or_not
 
 _PRIOR_RATERS = 2.0  # shrinks the audience of an item that few have rated

@@ -15,7 +15,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
 from kgcausal.debias.denc.balance import imbalance
 from kgcausal.debias.denc.exposure import Exposure
 from kgcausal.debias.denc.node2vec import node2vec

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from kgcausal.arrays import Floats, Ints, row_sizes
+from kgcausal.base.arrays import Floats, Ints, row_sizes
 from kgcausal.models.parameters import Draws, Parameters
 from kgcausal.models.settings import Settings
 from kgcausal.models.sparse import take

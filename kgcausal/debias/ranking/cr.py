@@ -15,14 +15,14 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from kgcausal.base.errors import DataError
+from kgcausal.base.options import Names
 from kgcausal.debias.diagrams import Diagram
-from kgcausal.errors import DataError
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
+from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.mmgcn import MMGCN, MMGCNNetwork, MMGCNSettings
 from kgcausal.models.network import Encoded, Weights
 from kgcausal.models.parameters import Parameters, absorbed
-from kgcausal.options import Names
 
 _BAIT = "exposure:"
 
@@ -41,7 +41,7 @@ def _of_exposure(settings: CRSettings) -> MMGCNSettings:
     )
 
 
-class _Network(MMGCNNetwork):
+class CRNetwork(MMGCNNetwork):
     settings: CRSettings
 
     @classmethod
@@ -66,11 +66,11 @@ class _Network(MMGCNNetwork):
         whole, bait = self._both(weights, edges, rng)
         return whole.plus(bait, 1 - self.settings.c)
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        half = halves.draw(everyone=True)
-        (whole, bait), half = self._both(weights, half.shown, halves.rng), half.of_batch()
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        masked = masking.draw(everyone=True)
+        (whole, bait), masked = self._both(weights, masked.shown, masking.rng), masked.of_batch()
         losses = (
-            halves.loss(half, one.queries(half.batch, half.shown), one.keys, one.bias)
+            masking.loss(masked, one.queries(masked.batch, masked.shown), one.keys, one.bias)
             for one in (whole.plus(bait, 1), bait)
         )
         return torch.stack(list(losses)).sum()
@@ -79,7 +79,7 @@ class _Network(MMGCNNetwork):
 class CR(MMGCN):
     name = "cr"
     settings_type = CRSettings
-    network_type = _Network
+    network_type = CRNetwork
     diagram = Diagram(
         "exposure features -> item -> click, content -> item, exposure features -> click",
         "item",

@@ -8,6 +8,7 @@ halves of the user's history.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,21 +16,24 @@ import torch
 from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
+from torch.nn.functional import pad
 
-from kgcausal.arrays import Floats, Ints, column_sizes, kept_entries
+from kgcausal.base.arrays import Floats, Ints, column_sizes, kept_entries
+from kgcausal.base.errors import DataError
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.needs import column
-from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
-from kgcausal.errors import DataError
-from kgcausal.graph import KnowledgeGraph, Layer, splits
-from kgcausal.models.network import Encoded, Weights
-from kgcausal.models.sparse import SparseOperator, dense, take
+from kgcausal.debias.ranking.backbone import Backbone, MethodNetwork, MethodSettings
+from kgcausal.graph import EdgeType, KnowledgeGraph, splits
+from kgcausal.models.backbone.network import HalfSpace
+from kgcausal.models.network import Encoded, Index, Weights, unit
+from kgcausal.models.sparse import SparseOperator, take
 
 MAX_GROUPS = 500
-_PACE = 3.0
+_HELD = EdgeType.ITEM_ATTRIBUTES
+_LR_FACTOR = 3.0
 
 
-class DecRSSettings(BackboneSettings):
+class DecRSSettings(MethodSettings):
     group: str = "genre"
     drift_power: float = Field(default=0.5, ge=0)
 
@@ -43,7 +47,8 @@ def _drifts(graph: KnowledgeGraph, groups: csr_array) -> Floats:
     column(graph.train.data, "timestamp", DecRS.name)
     late = splits.by_time(graph.train, 0, 0.5, True, np.random.default_rng(0)) == splits.TEST
     counts = [
-        (kept_entries(graph.train.matrix, half) @ groups).toarray() + 0.5 for half in (late, ~late)
+        (kept_entries(graph.train.matrix, masked) @ groups).toarray() + 0.5
+        for masked in (late, ~late)
     ]
     one, other = (count / count.sum(axis=1, keepdims=True) for count in counts)
     drifts = ((one - other) * np.log(one / other)).sum(axis=1)
@@ -51,7 +56,7 @@ def _drifts(graph: KnowledgeGraph, groups: csr_array) -> Floats:
     return ((drifts - low) / max(high - low, 1e-12)).clip(0, 1)
 
 
-class _Network(BackboneNetwork):
+class DecRSNetwork(MethodNetwork):
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         if (groups := _groups(graph, settings)).shape[1] > MAX_GROUPS:
@@ -61,37 +66,89 @@ class _Network(BackboneNetwork):
         mix = column_sizes(graph.train.matrix) @ groups / len(graph.train)
         # The last entry is for a new user, of whose drift nothing is known.
         drifts = np.append(_drifts(graph, groups) ** settings.drift_power, 0)
-        return {"leanings": torch.eye(len(mix)) / _PACE}, {"mix": mix, "drifts": drifts}
+        return {"leanings": torch.eye(len(mix)) / _LR_FACTOR}, {"mix": mix, "drifts": drifts}
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
         super().__init__(graph, settings, weights)
-        self._groups = SparseOperator(_groups(graph, settings), weights["mix"])
-        self._held = dense(self._groups.matrix, weights["mix"])
+        span, like = graph.attributes.of_relation(settings.group), weights["mix"]
+        self._groups, groups = SparseOperator(_groups(graph, settings), like), np.r_[span]
+        # A group of one item has no vector, and still counts in a mix.
+        featured = np.append(self.attributes.read, np.setdiff1d(groups, self.attributes.read))
+        self.reads(_HELD, featured, like)
+        self._marks = torch.from_numpy(featured[:, None] == groups).to(like)
 
-    def shaped(self, items: Tensor) -> Tensor:
-        return items - self._groups.mean(self._groups.transposed.mean(items))
+    def served(self, weights: Weights) -> dict[str, Tensor]:
+        served = super().served(weights)
+        return served | {"item_ids": served["item_ids"] - self.centres(weights)}
+
+    def centres(self, weights: Weights) -> Tensor:
+        """For each item, the mean vector of its groups. Once trained, they are weights."""
+        if "centres" in weights:
+            return weights["centres"]
+        if self.on_ids:
+            return torch.zeros_like(weights["item_ids"])
+        served = super().served(weights)
+        sums = self.attributes.of_items @ super().attribute_features(served)[_HELD]
+        inputs = super().item_inputs(served, sums, slice(None))
+        return self._groups.mean(self._groups.transposed.mean(inputs))
+
+    def finish(self, weights: Weights, chosen: Mapping[str, float]) -> dict[str, Tensor]:
+        return {**weights, "centres": self.centres(weights)}
+
+    def attribute_features(self, weights: Weights) -> dict[EdgeType, Tensor]:
+        own = super().attribute_features(weights)[_HELD]
+        own = pad(own, (0, 0, 0, len(self._marks) - len(own)))
+        return {_HELD: torch.cat([own[:, :-1], self._marks, own[:, -1:]], dim=1)}
+
+    def item_inputs(self, weights: Weights, sums: Tensor, items: Index) -> Tensor:
+        """The vector, then the groups. So a user's mean of them ends in their mix."""
+        dim = self.settings.dim
+        own = super().item_inputs(weights, torch.cat([sums[..., :dim], sums[..., -1:]], -1), items)
+        return torch.cat([own, sums[..., dim:-1]], dim=-1)
+
+    def queries(self, weights: Weights, vectors: Tensor, users: Index) -> Tensor:
+        own, mix = vectors.tensor_split([self.settings.dim], dim=-1)
+        mix = mix.lerp(weights["mix"], weights["drifts"][users][..., None])
+        leanings = _LR_FACTOR * mix @ weights["leanings"]
+        return torch.cat([super().queries(weights, own, users), leanings], dim=-1)
+
+    def item_terms(self, weights: Weights, vectors: Tensor, items: Index) -> tuple[Tensor, Tensor]:
+        own, groups = vectors.tensor_split([self.settings.dim], dim=-1)
+        return torch.cat([unit(own), groups], dim=-1), weights["item_bias"][items]
+
+    def half_spaces(
+        self, weights: Weights, queries: Tensor, vectors: Tensor, items: Tensor, falls: Tensor
+    ) -> list[HalfSpace] | None:
+        """The cosine bears what the item's groups cannot, if all go and the worst other comes."""
+        if len(self._marks) > len(self.attributes.read):
+            return None
+        dim = self.settings.dim
+        leanings, held = queries[:, dim:], vectors[:, dim:]
+        most = (leanings * held).clip(min=0).sum(dim=1) - leanings.amin(dim=1).clip(max=0)
+        return super().half_spaces(weights, queries[:, :dim], vectors[:, :dim], items, falls - most)
 
     def __call__(
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
     ) -> Encoded:
-        plain = super().__call__(weights, edges, rng)
+        """The mix moves only in serving."""
+        weights = weights if rng is None else {**weights, "drifts": 0 * weights["drifts"]}
+        forward = self.forward(weights, edges)
+        if not self.on_ids:
+            return forward
 
         def queries(users: Ints, histories: csr_array) -> Tensor:
-            mix = SparseOperator(histories, self._held).mean(self._held)
-            if rng is None:
-                drifts = take(weights["drifts"], users % len(weights["drifts"]))
-                mix = mix.lerp(weights["mix"], drifts[:, None])
-            return torch.cat(
-                [plain.queries(users, histories), _PACE * mix @ weights["leanings"]], dim=1
-            )
+            held = forward.item_inputs[:, self.settings.dim :]
+            mix = SparseOperator(histories, held).mean(held)
+            vectors = torch.cat([take(weights["user_ids"], users), mix], dim=1)
+            return self.queries(forward.weights, vectors, users)
 
-        return Encoded(queries, torch.cat([plain.keys, self._held], dim=1), plain.bias)
+        return Encoded(queries, forward.keys, forward.bias)
 
 
 class DecRS(Backbone):
     name = "decrs"
     settings_type = DecRSSettings
-    network_type = _Network
+    network_type = DecRSNetwork
     diagram = Diagram(
         "past mix -> user -> click, past mix -> group leaning -> click, user -> group leaning",
         "user",
@@ -100,5 +157,5 @@ class DecRS(Backbone):
     )
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
-        return super().responds_to | {Layer.INTERACTIONS, Layer.ITEM_ATTRIBUTES}
+    def responds_to(self) -> frozenset[EdgeType]:
+        return super().responds_to | {EdgeType.INTERACTIONS, EdgeType.ITEM_ATTRIBUTES}

@@ -9,26 +9,24 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import Field
-from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from kgcausal.debias.diagrams import Diagram
-from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings, given
-from kgcausal.debias.ranking.step import Step
+from kgcausal.debias.ranking.backbone import Backbone, MethodNetwork, MethodSettings, given
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
-from kgcausal.models.network import Encoded, Weights, unit
+from kgcausal.models.backbone.network import HalfSpace
+from kgcausal.models.masking import MaskedHistories
+from kgcausal.models.network import Index, Weights, unit
 from kgcausal.models.sparse import take
 
 _NEGATIVES, _ITEMS_COMPARED = 8, 128
 _MARGIN = 0.2  # in log counts
 
 
-class DICESettings(BackboneSettings):
+class DICESettings(MethodSettings):
     conformity: float | None = Field(default=None, ge=0, le=1)
     cause_weight: float = Field(default=6.0, ge=0)
     discrepancy: float = Field(default=0.01, ge=0)
@@ -51,44 +49,52 @@ def distance_correlation(one: Tensor, other: Tensor) -> Tensor:
 
 
 def _halves(vectors: Tensor) -> list[Tensor]:
-    return [unit(half) for half in vectors.tensor_split(2, dim=1)]
+    return [unit(half) for half in vectors.tensor_split(2, dim=-1)]
 
 
-class _Network(BackboneNetwork):
+class DICENetwork(MethodNetwork):
+    hyperparameter = "conformity", (0.0, 0.25, 0.5, 1.0)
+
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         return {}, {"conformity": given(settings.conformity, 0.5)}
 
-    def __call__(
-        self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
-    ) -> Encoded:
-        (users, items), share = self.vectors(weights), weights["conformity"]
-        interest, conformity = _halves(items)
-        keys = torch.cat([interest, share * conformity], dim=1) / self.settings.temperature
-        return Encoded(
-            lambda *who: torch.cat(_halves(users(*who)), dim=1), keys, share * self.bias(weights)
-        )
+    def queries(self, weights: Weights, vectors: Tensor, users: Index) -> Tensor:
+        return torch.cat(_halves(vectors), dim=-1)
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        step = Step(halves.draw(everyone=False), halves, weights["item_ids"])
-        users, whole = self.vectors(weights)
-        items, others = _halves(step.of_items(whole)), step.negatives(_NEGATIVES)
-        scores = [
-            u @ i.T / self.settings.temperature
-            for u, i in zip(_halves(users(step.users, step.histories)), items, strict=True)
-        ]
+    def item_terms(self, weights: Weights, vectors: Tensor, items: Index) -> tuple[Tensor, Tensor]:
+        (interest, conformity), share = _halves(vectors), weights["conformity"]
+        keys = torch.cat([interest, share * conformity], dim=-1) / weights["temperature"]
+        return keys, share * weights["item_bias"][items]
+
+    def half_spaces(
+        self, weights: Weights, queries: Tensor, vectors: Tensor, items: Tensor, falls: Tensor
+    ) -> list[HalfSpace]:
+        """One of the two cosines has to bear its share of the fall."""
+        middle, share, spaces = (vectors.shape[1] + 1) // 2, float(weights["conformity"]), []
+        for columns, weight in ((slice(0, middle), 1.0), (slice(middle, vectors.shape[1]), share)):
+            directions = weight * queries[:, columns] / weights["temperature"]
+            match = torch.linalg.vecdot(directions, unit(vectors[:, columns]))
+            spaces.append(HalfSpace(columns, directions, match - falls * weight / (1 + share)))
+        return spaces if share else spaces[:1]
+
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        step, forward = self.step(weights, masking)
+        users = _halves(forward.user_vectors(step.users, step.histories))
+        items, others = _halves(step.of_items(forward.item_vectors)), step.negatives(_NEGATIVES)
+        scores = [u @ i.T / self.settings.temperature for u, i in zip(users, items, strict=True)]
         scores[1] = scores[1] + step.of_items(self.bias(weights))
         interest, conformity = (
             step.at(s)[:, None] - step.at(s, step.rows[:, None], others) for s in scores
         )
-        fame = weights["log_counts"].cpu().numpy()[step.items]
-        lead = step.tensor(fame[step.columns, None] - fame[others])
-        causes = (lead < -_MARGIN) * softplus(-interest) + (lead.abs() > _MARGIN) * softplus(
-            -lead.sign() * conformity
+        log_popularity = weights["log_counts"].cpu().numpy()[step.items]
+        margin = step.tensor(log_popularity[step.columns, None] - log_popularity[others])
+        causes = (margin < -_MARGIN) * softplus(-interest) + (margin.abs() > _MARGIN) * softplus(
+            -margin.sign() * conformity
         )
         clicks = step.softmax_loss(scores[0] + scores[1])
         ranking = clicks + self.settings.cause_weight * step.mean(causes.mean(dim=1))
-        some = halves.rng.integers(len(step.items), size=_ITEMS_COMPARED)
+        some = masking.rng.integers(len(step.items), size=_ITEMS_COMPARED)
         return ranking + self.settings.discrepancy * distance_correlation(
             *(take(half, some) for half in items)
         )
@@ -97,7 +103,7 @@ class _Network(BackboneNetwork):
 class DICE(Backbone):
     name = "dice"
     settings_type = DICESettings
-    network_type = _Network
+    network_type = DICENetwork
     diagram = Diagram(
         "item -> interest -> click, item -> popularity -> conformity -> click",
         "interest",
@@ -105,4 +111,3 @@ class DICE(Backbone):
         ("conformity",),
     )
     validation = "uniform"
-    knob = "conformity", (0.0, 0.25, 0.5, 1.0)

@@ -16,31 +16,33 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.needs import flags, given_propensities
-from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
+from kgcausal.debias.ranking.backbone import Backbone, MethodNetwork, MethodSettings
 from kgcausal.graph import Edges, KnowledgeGraph
-from kgcausal.models.halves import Halves
+from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import Weights
 
 _NEGATIVES = 8
 
 
-class DLCESettings(BackboneSettings):
+class DLCESettings(MethodSettings):
     temperature: float = Field(default=0.25, ge=0.02)
     floor: float = Field(default=0.05, gt=0, le=0.5)  # of either chance
 
 
 def _uplifts(edges: Edges, floor: float) -> Floats:
-    treated, chances = (
+    treated, probabilities = (
         flags(edges.data, "recommended", DLCE.name),
         given_propensities(edges.data, DLCE.name),
     )
-    return treated / chances.clip(min=floor) - (1 - treated) / (1 - chances).clip(min=floor)
+    return treated / probabilities.clip(min=floor) - (1 - treated) / (1 - probabilities).clip(
+        min=floor
+    )
 
 
-class _Network(BackboneNetwork):
+class DLCENetwork(MethodNetwork):
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"appeal": np.zeros(len(graph.items))}, {}
@@ -52,22 +54,22 @@ class _Network(BackboneNetwork):
     def _effects(self) -> Floats:
         return _uplifts(self.graph.train, self.settings.floor)
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        step, matches = self.step(weights, halves)
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        step, matches = self.matches(weights, masking)
         scores, effects = (
             matches + step.of_items(self.bias(weights)),
             step.tensor(self._effects[step.entries(self.graph.train)]),
         )
-        leads = step.at(scores)[:, None] - step.at(
+        margins = step.at(scores)[:, None] - step.at(
             scores, step.rows[:, None], step.negatives(_NEGATIVES)
         )
-        return step.mean(effects.abs() * softplus(-effects.sign()[:, None] * leads).mean(dim=1))
+        return step.mean(effects.abs() * softplus(-effects.sign()[:, None] * margins).mean(dim=1))
 
 
 class DLCE(Backbone):
     name = "dlce"
     settings_type = DLCESettings
-    network_type = _Network
+    network_type = DLCENetwork
     diagram = Diagram(
         "user and item -> propensity -> recommended -> purchase, user and item -> purchase",
         "recommended",
@@ -75,7 +77,7 @@ class DLCE(Backbone):
         ("propensity",),
     )
 
-    def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
+    def _sample_weights(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
         return graph.train.matrix, graph.valid.with_values(
             _uplifts(graph.valid, self.settings.floor)
         )

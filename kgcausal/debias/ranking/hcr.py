@@ -8,7 +8,6 @@ Intervention: the front-door sum over items makes h2 a constant, so log f + log 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -19,33 +18,38 @@ from scipy.sparse import csr_array, vstack
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from kgcausal.arrays import Ints
+from kgcausal.base.arrays import Ints
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.needs import flags
 from kgcausal.debias.ranking.step import Step
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
+from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.mmgcn import MMGCN, MMGCNNetwork, MMGCNSettings
 from kgcausal.models.network import Encoded, Weights
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.sparse import take
 
-_PACE, _ITEM_PACE = 30.0, 8.0  # likes have to be learnt before the clicks' weights overfit
+_LR_FACTOR, _ITEM_LR_FACTOR = (
+    30.0,
+    8.0,
+)  # likes have to be learnt before the clicks' weights overfit
 
 
 class HCRSettings(MMGCNSettings):
     like_weight: float = Field(default=30.0, gt=0)
 
 
-@dataclass(frozen=True)
 class _Liked(Encoded):
-    liking: Callable[[Ints, csr_array], Tensor]  # the logits of h1
+    def __init__(self, clicks: Encoded, liking: Callable[[Ints, csr_array], Tensor]) -> None:
+        """`liking` gives the logits of h1."""
+        super().__init__(clicks.queries, clicks.keys, clicks.bias)
+        self.liking = liking
 
     def scores(self, users: Ints, histories: csr_array) -> Tensor:
         return super().scores(users, histories) + logsigmoid(self.liking(users, histories))
 
 
-class _Network(MMGCNNetwork):
+class HCRNetwork(MMGCNNetwork):
     settings: HCRSettings
 
     @classmethod
@@ -69,7 +73,7 @@ class _Network(MMGCNNetwork):
     ) -> _Liked:
         clicks = super().__call__(weights, edges, rng)
         match, features, level = (
-            _PACE * weights[f"like:{name}"] for name in ("match", "features", "level")
+            _LR_FACTOR * weights[f"like:{name}"] for name in ("match", "features", "level")
         )
         own = clicks.keys @ features + level
 
@@ -77,7 +81,7 @@ class _Network(MMGCNNetwork):
             liked = histories - histories * self._dislikes[users]
             return (clicks.queries(users, liked) * match) @ clicks.keys.T + own
 
-        return _Liked(clicks.queries, clicks.keys, clicks.bias, liking)
+        return _Liked(clicks, liking)
 
     @cached_property
     def _dislikes(self) -> csr_array:
@@ -86,24 +90,26 @@ class _Network(MMGCNNetwork):
         dislikes = rows.with_values((rows.data["like"] == 0).to_numpy(np.float32))
         return vstack([dislikes, csr_array((1, dislikes.shape[1]), dtype=np.float32)], "csr")
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        half, rows = halves.draw(everyone=True), self.graph.train
-        encoded, half = self(weights, half.shown, halves.rng), half.of_batch()
-        step = Step(half, halves, encoded.bias)
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        masked, rows = masking.draw(everyone=True), self.graph.train
+        encoded, masked = self(weights, masked.shown, masking.rng), masked.of_batch()
+        step = Step(masked, masking, encoded.bias)
         items = step.items[step.columns]
-        first = step.at(encoded.liking(half.batch, half.shown), columns=items).sigmoid()
-        chances = first * (2 + _ITEM_PACE * take(weights["like:item"], items)).sigmoid()
+        first = step.at(encoded.liking(masked.batch, masked.shown), columns=items).sigmoid()
+        probabilities = first * (2 + _ITEM_LR_FACTOR * take(weights["like:item"], items)).sigmoid()
         likes = step.tensor(rows.data["like"].to_numpy()[step.entries(rows)])
-        liking = -step.mean(torch.where(likes > 0, chances, 1 - chances).clip(min=1e-7).log())
-        queries = encoded.queries(half.batch, half.shown)
-        clicks = halves.loss(half, queries, encoded.keys, encoded.bias)
+        liking = -step.mean(
+            torch.where(likes > 0, probabilities, 1 - probabilities).clip(min=1e-7).log()
+        )
+        queries = encoded.queries(masked.batch, masked.shown)
+        clicks = masking.loss(masked, queries, encoded.keys, encoded.bias)
         return clicks + self.settings.like_weight * liking
 
 
 class HCR(MMGCN):
     name = "hcr"
     settings_type = HCRSettings
-    network_type = _Network
+    network_type = HCRNetwork
     diagram = Diagram(
         "confounder -> item -> match and click -> like, confounder -> like",
         "item",
@@ -112,7 +118,7 @@ class HCR(MMGCN):
         hidden=("confounder",),
     )
 
-    def _worth(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
+    def _sample_weights(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
         return graph.train.matrix, graph.valid.with_values(
             flags(graph.valid.data, "like", self.name)
         )

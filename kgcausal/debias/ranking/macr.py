@@ -13,26 +13,29 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import pad, softplus
 
-from kgcausal.arrays import row_sizes
+from kgcausal.base.arrays import row_sizes
 from kgcausal.debias.diagrams import Diagram
-from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings, given
-from kgcausal.debias.ranking.step import Step
+from kgcausal.debias.ranking.backbone import Backbone, MethodNetwork, MethodSettings, given
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
-from kgcausal.models.network import Encoded, Weights, unit
+from kgcausal.models.backbone.network import HalfSpace
+from kgcausal.models.masking import MaskedHistories
+from kgcausal.models.network import Index, Weights, unit
 from kgcausal.models.sparse import take
 
+_CHORDS, _SLACK = 4, 1.001
 
-class MACRSettings(BackboneSettings):
+
+class MACRSettings(MethodSettings):
     c: float | None = None
     branch_weight: float = Field(default=0.1, ge=0)
 
 
-class _Network(BackboneNetwork):
+class MACRNetwork(MethodNetwork):
+    hyperparameter = "c", (-1.0, -0.5, 0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.5)
+
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         learned = {
@@ -42,27 +45,48 @@ class _Network(BackboneNetwork):
         }
         return learned, {"c": given(settings.c, 0.4)}
 
-    def _branch(self, weights: Weights, side: int, vectors: Tensor, log_counts: Tensor) -> Tensor:
-        fame = weights["slopes"][side] * (log_counts - log_counts.mean())
-        return unit(vectors) @ weights["branches"][side] + fame + weights["levels"][side]
+    def _level(self, weights: Weights, side: int, log_counts: Tensor) -> Tensor:
+        """A branch's logit, but for what it reads of the vector."""
+        return weights["slopes"][side] * (log_counts - log_counts.mean()) + weights["levels"][side]
 
-    def __call__(
-        self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None
-    ) -> Encoded:
-        plain = super().__call__(weights, edges, rng)
-        gates = self._branch(weights, 0, plain.keys, weights["log_counts"]).sigmoid()
-        return Encoded(
-            plain.queries,
-            gates[:, None] * plain.keys,
-            -weights["c"] / self.settings.temperature * gates,
+    def _item_branch(self, weights: Weights, keys: Tensor, items: Index) -> Tensor:
+        level = self._level(weights, 0, weights["log_counts"])[items]
+        return unit(keys) @ weights["branches"][0] + level
+
+    def item_terms(self, weights: Weights, vectors: Tensor, items: Index) -> tuple[Tensor, Tensor]:
+        keys = unit(vectors)
+        gates = self._item_branch(weights, keys, items).sigmoid()
+        return gates[..., None] * keys, -weights["c"] / weights["temperature"] * gates
+
+    def half_spaces(
+        self, weights: Weights, queries: Tensor, vectors: Tensor, items: Tensor, falls: Tensor
+    ) -> list[HalfSpace]:
+        """The score is under s if  match < c + s + s exp(-branch),  and that exponential is under
+        its chords over the range that the branch can take."""
+        keys, bias = self.item_terms(weights, vectors, items)
+        floors, branch = torch.linalg.vecdot(queries, keys) + bias - falls, weights["branches"][0]
+        knots = torch.linspace(-1, 1, _CHORDS + 1).to(branch) * branch.norm().clip(min=1e-6)
+        logits = self._level(weights, 0, weights["log_counts"])[items] + knots[:, None]
+        heights = _SLACK * floors.clip(min=0) * (-logits).exp()
+        gradients = heights.diff(dim=0) / knots.diff()[:, None]
+        bars = (
+            weights["c"] / weights["temperature"]
+            + floors
+            + heights[1:]
+            - gradients * knots[1:, None]
         )
+        return [
+            HalfSpace(slice(0, len(branch)), queries - gradient[:, None] * branch, bar)
+            for gradient, bar in zip(gradients, bars, strict=True)
+        ]
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        step = Step(halves.draw(everyone=False), halves, weights["c"])
-        plain = super().__call__(weights, self.graph.train.matrix)
-        queries, keys = plain.queries(step.users, step.histories), step.of_items(plain.keys)
-        item = step.of_items(self._branch(weights, 0, plain.keys, weights["log_counts"]))
-        user = self._branch(weights, 1, queries, step.tensor(np.log1p(row_sizes(step.histories))))
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        step, forward = self.step(weights, masking)
+        queries = forward.queries(step.users, step.histories)
+        keys = unit(step.of_items(forward.item_vectors))
+        item = self._item_branch(weights, keys, step.items)
+        activity = step.tensor(np.log1p(row_sizes(step.histories)))
+        user = unit(queries) @ weights["branches"][1] + self._level(weights, 1, activity)
         # The product of three factors as one product of matrices.
         queries = (
             pad(queries, (0, 1), value=1 / self.settings.temperature) * user.sigmoid()[:, None]
@@ -78,7 +102,7 @@ class _Network(BackboneNetwork):
 class MACR(Backbone):
     name = "macr"
     settings_type = MACRSettings
-    network_type = _Network
+    network_type = MACRNetwork
     diagram = Diagram(
         "user -> match -> click, item -> match, user -> click, item -> click",
         "match",
@@ -86,4 +110,3 @@ class MACR(Backbone):
         ("user", "item"),
     )
     validation = "uniform"
-    knob = "c", (-1.0, -0.5, 0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 1.5)

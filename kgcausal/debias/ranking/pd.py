@@ -15,31 +15,34 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.debias.diagrams import POPULARITY
-from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings, given
+from kgcausal.debias.ranking.backbone import Backbone, MethodNetwork, MethodSettings, given
 from kgcausal.debias.ranking.periods import periods_of
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
-from kgcausal.models.network import Network, Weights
+from kgcausal.models.masking import MaskedHistories
+from kgcausal.models.network import Weights
 
 _TREND, _LEAN = 0.25, 0.2
 
 
-class PDSettings(BackboneSettings):
+class PDSettings(MethodSettings):
     periods: int = Field(default=10, ge=1, le=1000)
     share: float | None = Field(default=None, ge=0)
 
 
-class _Network(BackboneNetwork):
+class PDNetwork(MethodNetwork):
     forecasts: ClassVar[bool] = False
+    hyperparameter: ClassVar[Any] = "share", (0.0, 0.25, 0.5, 0.75, 1.0)
 
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         counts = periods_of(graph, settings.periods, (PDA if cls.forecasts else PD).name)[1]
         ahead = (counts[-1] + _TREND * (counts[-1] - counts[-2:][0])).clip(min=0)
         served = (
-            _fame(ahead[None], counts)[0] if cls.forecasts else _fame(counts, counts).mean(axis=0)
+            _log_popularity(ahead[None], counts)[0]
+            if cls.forecasts
+            else _log_popularity(counts, counts).mean(axis=0)
         )
         return {"popularity": 0.7}, {
             "served": served,
@@ -49,37 +52,35 @@ class _Network(BackboneNetwork):
     @cached_property
     def _periods(self) -> tuple[Ints, Floats]:
         periods, counts = periods_of(self.graph, self.settings.periods, PD.name)
-        return periods, _fame(counts, counts)
+        return periods, _log_popularity(counts, counts)
 
     def bias(self, weights: Weights) -> Tensor:
         return weights["share"] * weights["popularity"] * weights["served"]
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        (step, matches), (periods, fame) = self.step(weights, halves), self._periods
-        biases = weights["popularity"] * step.tensor(fame[:, step.items])
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        (step, matches), (periods, log_popularity) = self.matches(weights, masking), self._periods
+        biases = weights["popularity"] * step.tensor(log_popularity[:, step.items])
         return step.softmax_loss(matches, biases, periods[step.entries(self.graph.train)])
 
 
-def _fame(some: Floats, counts: Floats) -> Floats:
+def _log_popularity(some: Floats, counts: Floats) -> Floats:
     """A period's counts are few, so they lean on the item's mean."""
     return np.log(some + _LEAN * (counts.mean(axis=0) + 1))
 
 
-class _Forecasting(_Network):
-    forecasts = True
+class PDANetwork(PDNetwork):
+    forecasts, hyperparameter = True, None
 
 
 class PD(Backbone):
     name = "pd"
     settings_type = PDSettings
-    network_type: ClassVar[type[Network]] = _Network
+    network_type = PDNetwork
     diagram = POPULARITY
     validation = "uniform"
-    knob = "share", (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 class PDA(PD):
     name = "pda"
-    network_type = _Forecasting
+    network_type = PDANetwork
     validation = "plain"
-    knob = None  # type: ignore[assignment]

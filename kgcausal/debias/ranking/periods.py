@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.debias.needs import column
 from kgcausal.graph import KnowledgeGraph
 

@@ -14,23 +14,23 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from kgcausal.arrays import column_sizes
+from kgcausal.base.arrays import column_sizes
 from kgcausal.debias.diagrams import EXPOSURE
-from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
+from kgcausal.debias.ranking.backbone import Backbone, MethodNetwork, MethodSettings
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
+from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import Weights
 from kgcausal.models.sparse import take
 
-_PACE = 5.0  # of the intercept
+_LR_FACTOR = 5.0  # of the intercept
 
 
-class RelMFSettings(BackboneSettings):
+class RelMFSettings(MethodSettings):
     power: float = Field(default=0.5, ge=0, le=1)
     clip: float = Field(default=20.0, ge=1)
 
 
-class _Network(BackboneNetwork):
+class RelMFNetwork(MethodNetwork):
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         counts = column_sizes(graph.train.matrix).clip(min=1)
@@ -38,13 +38,13 @@ class _Network(BackboneNetwork):
         # Scaled so that relevances stay chances: only their ratios rank.
         inverses /= np.average(inverses, weights=counts)
         density = len(graph.train) / 2 / np.prod(graph.train.matrix.shape, dtype=np.float64)
-        return {"intercept": (np.log(density) - 2) / _PACE}, {"inverses": inverses}
+        return {"intercept": (np.log(density) - 2) / _LR_FACTOR}, {"inverses": inverses}
 
     def bias(self, weights: Weights) -> Tensor:
-        return super().bias(weights) + _PACE * weights["intercept"]
+        return super().bias(weights) + _LR_FACTOR * weights["intercept"]
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        step, matches = self.step(weights, halves)
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        step, matches = self.matches(weights, masking)
         logits = matches + step.of_items(self.bias(weights))
         inverses = take(weights["inverses"], step.items[step.columns])
         everywhere = (softplus(logits) * step.open).sum() / max(len(step.rows), 1)
@@ -54,6 +54,6 @@ class _Network(BackboneNetwork):
 class RelMF(Backbone):
     name = "rel-mf"
     settings_type = RelMFSettings
-    network_type = _Network
+    network_type = RelMFNetwork
     diagram = EXPOSURE
     validation = "uniform"

@@ -8,24 +8,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.graph import Edges
-from kgcausal.models.halves import Half, Halves
+from kgcausal.models.masking import Masked, MaskedHistories
 from kgcausal.models.sparse import dense, take
 
 
 class Step:
     """A batch of users and a sample of items. Their hidden interactions are the `positives`."""
 
-    def __init__(self, half: Half, halves: Halves, like: Tensor) -> None:
-        sample, self._rng, self._like = halves.some_items(), halves.rng, like
-        self.users, self.histories = half.batch, half.shown
-        self.items: Ints = np.arange(half.shown.shape[1]) if sample is None else sample
+    def __init__(self, masked: Masked, masking: MaskedHistories, like: Tensor) -> None:
+        sample, self._rng, self._like = masking.some_items(), masking.rng, like
+        self.users, self.histories = masked.batch, masked.shown
+        self.items: Ints = np.arange(masked.shown.shape[1]) if sample is None else sample
         self._shown, hidden = (
-            m if sample is None else m[:, sample] for m in (half.shown, half.hidden)
+            m if sample is None else m[:, sample] for m in (masked.shown, masked.hidden)
         )
         self.rows, self.columns = hidden.tocoo().coords
-        weights = halves.user_weights[self.users]
+        weights = masking.user_weights[self.users]
         self._shares = self.tensor(weights[self.rows] / max(weights[self.rows].sum(), 1e-30))
 
     def tensor(self, values: Floats) -> Tensor:

@@ -15,18 +15,18 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.debias.diagrams import Diagram
-from kgcausal.debias.ranking.backbone import Backbone, BackboneNetwork, BackboneSettings
+from kgcausal.debias.ranking.backbone import Backbone, MethodNetwork, MethodSettings
 from kgcausal.debias.ranking.periods import periods_of
 from kgcausal.graph import KnowledgeGraph
-from kgcausal.models.halves import Halves
+from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import Weights
 
-_PACE = 3.0
+_LR_FACTOR = 3.0
 
 
-class TIDESettings(BackboneSettings):
+class TIDESettings(MethodSettings):
     periods: int = Field(default=40, ge=2, le=1000)
     memory: float = Field(default=0.6, gt=0, le=1)
     conformity: float = Field(default=0.0, ge=0)
@@ -41,7 +41,7 @@ def _waves(graph: KnowledgeGraph, settings: TIDESettings) -> tuple[Ints, Floats]
     return periods, waves / waves.max()
 
 
-class _Network(BackboneNetwork):
+class TIDENetwork(MethodNetwork):
     @classmethod
     def extras(cls, graph: KnowledgeGraph, settings: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         learned = {
@@ -55,8 +55,8 @@ class _Network(BackboneNetwork):
     def _history(self) -> tuple[Ints, Floats]:
         return _waves(self.graph, self.settings)
 
-    def _standing(self, weights: Weights, waves: Tensor) -> Tensor:
-        levels = _PACE * weights["levels"]
+    def _log_appeal(self, weights: Weights, waves: Tensor) -> Tensor:
+        levels = _LR_FACTOR * weights["levels"]
         quality, sway = (
             softplus(level + weights[name])
             for level, name in zip(levels, ("quality", "sway"), strict=True)
@@ -64,18 +64,18 @@ class _Network(BackboneNetwork):
         return (quality + sway * waves).tanh().clip(min=1e-12).log()
 
     def bias(self, weights: Weights) -> Tensor:
-        return self._standing(weights, self.settings.conformity * weights["latest"])
+        return self._log_appeal(weights, self.settings.conformity * weights["latest"])
 
-    def loss(self, weights: Weights, halves: Halves) -> Tensor:
-        (step, matches), (periods, waves) = self.step(weights, halves), self._history
-        biases = step.of_items(self._standing(weights, step.tensor(waves[:-1])).T).T
+    def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
+        (step, matches), (periods, waves) = self.matches(weights, masking), self._history
+        biases = step.of_items(self._log_appeal(weights, step.tensor(waves[:-1])).T).T
         return step.softmax_loss(matches, biases, periods[step.entries(self.graph.train)])
 
 
 class TIDE(Backbone):
     name = "tide"
     settings_type = TIDESettings
-    network_type = _Network
+    network_type = TIDENetwork
     diagram = Diagram(
         "item -> quality -> click, item -> match -> click, "
         "item -> conformity -> click, time -> conformity",

@@ -14,9 +14,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from kgcausal.base.errors import DataError
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.debias.needs import flags
-from kgcausal.errors import DataError
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.models.network import Weights
 from kgcausal.models.ratings.factors import FactorSettings, standardised

@@ -49,8 +49,8 @@ class _Problem(WeightedProblem):
         )
         mismatch = ((predicted.detach() - imputed).square() - errors.detach()).square()
         if self.least_variance:
-            chances = (self.propensities.density / rows.weights).clip(max=0.999)
-            rows = rows.weighted((1 - chances) / chances)
+            probabilities = (self.propensities.density / rows.weights).clip(max=0.999)
+            rows = rows.weighted((1 - probabilities) / probabilities)
         # Matching alone is met as well by the rating's mirror image, so the imputer also fits it.
         return corrected + self.mean(rows, self.errors(imputed, rows) + _MATCHING * mismatch)
 

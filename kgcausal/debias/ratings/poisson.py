@@ -15,7 +15,7 @@ import torch
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.graph import Edges
 from kgcausal.models.ratings.factors import FactorSettings, widened

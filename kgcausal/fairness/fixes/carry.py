@@ -9,16 +9,16 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats, row_of
+from kgcausal.base.arrays import Floats, row_of
 from kgcausal.fairness.fixes.exposure import GroupBonuses, without_bonuses
 from kgcausal.fairness.fixes.methods import METHODS, Task
 from kgcausal.fairness.item_groups import ItemGroups, Target
 from kgcausal.fairness.user_groups import UserGroups
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.changes import make_changes
 from kgcausal.models import Recommender
 from kgcausal.models.applied_fix import AppliedFix, Holders
-from kgcausal.models.lightgcn.queries import without_filters
+from kgcausal.models.backbone.filters import without_filters
 
 Model = TypeVar("Model", bound=Recommender)
 
@@ -26,10 +26,10 @@ Model = TypeVar("Model", bound=Recommender)
 def unfixed(model: Model) -> Model:
     """The model as it was trained. Learning without a cause would find it again in id vectors."""
     changes = [
-        make_changes(layer, model.graph.sources(layer).positions(holders), new=attribute)
+        make_changes(edge_type, model.graph.sources(edge_type).positions(holders), new=attribute)
         for fix in model.applied_fixes
         for edit, holders in zip(fix.edits, fix.holders, strict=False)
-        for layer, attribute in [_place_of(edit, model.graph)]
+        for edge_type, attribute in [_place_of(edit, model.graph)]
     ]
     graph = model.graph.changed(np.concatenate(changes)) if changes else model.graph
     model = model.with_weights(without_filters(without_bonuses(model.weights)))
@@ -40,14 +40,14 @@ def unfixed(model: Model) -> Model:
 def holders_of(edits: Iterable[Mapping[str, str]], graph: KnowledgeGraph) -> Holders:
     places = (_place_of(edit, graph) for edit in edits)
     return tuple(
-        tuple(graph.sources(layer).index[row_of(graph.edges(layer).reverse, attribute)])
-        for layer, attribute in places
+        tuple(graph.sources(edge_type).index[row_of(graph.edges(edge_type).reverse, attribute)])
+        for edge_type, attribute in places
     )
 
 
-def _place_of(edit: Mapping[str, str], graph: KnowledgeGraph) -> tuple[Layer, int]:
-    layer = Layer.USER_ATTRIBUTES if edit.get("side") == "user" else Layer.ITEM_ATTRIBUTES
-    return layer, graph.vocabulary(layer).position(edit["relation"], edit["value"])
+def _place_of(edit: Mapping[str, str], graph: KnowledgeGraph) -> tuple[EdgeType, int]:
+    edge_type = EdgeType.USER_ATTRIBUTES if edit.get("side") == "user" else EdgeType.ITEM_ATTRIBUTES
+    return edge_type, graph.vocabulary(edge_type).position(edit["relation"], edit["value"])
 
 
 def filled_weights(weights: Floats, graph: KnowledgeGraph, model: Recommender) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kgcausal.arrays import Ints, column_sizes
+from kgcausal.base.arrays import Ints, column_sizes
 from kgcausal.models import LightGCN
-from kgcausal.models.lightgcn.queries import Filter, with_filter
+from kgcausal.models.backbone.filters import Filter, with_filter
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
 
@@ -45,7 +45,7 @@ def erased(model: LightGCN, users: Ints, labels: Ints, strength: float) -> Light
     return model.with_weights(with_filter(model.weights, Filter(-mean @ linear, linear, *nothing)))
 
 
-class _Network(nn.Module):
+class _Perceptron(nn.Module):
     """A filter that starts as the identity, or with `outputs` a classifier of the same shape."""
 
     def __init__(self, dim: int, outputs: int, generator: torch.Generator) -> None:
@@ -77,17 +77,17 @@ def adversarially_filtered(
     whiten, restore = _whitening(vectors)
     white = ((vectors - mean) @ whiten).float()
     # A change to a vector costs what it does to the scores, with items weighted by popularity.
-    keys = model.forward.item_keys.cpu().numpy()
+    keys = model.forward.keys.cpu().numpy()
     spread = np.cov(keys.T, aweights=column_sizes(model.graph.train.matrix) + 1e-9)
     metric = (restore @ torch.from_numpy(np.atleast_2d(spread)) @ restore.T).float()
     metric /= metric.trace()
     balance = 1 / torch.bincount(classes).float()
-    adversary = _Network(white.shape[1], len(balance), generator)
+    adversary = _Perceptron(white.shape[1], len(balance), generator)
     optimiser = torch.optim.Adam(
         adversary.parameters(), 3 * _SETTINGS.learning_rate, weight_decay=1e-3
     )
 
-    def loss(network: _Network) -> Tensor:
+    def loss(network: _Perceptron) -> Tensor:
         for _ in range(_ADVERSARY_STEPS):
             batch = torch.randint(len(white), (_BATCH,), generator=generator)
             logits = adversary((white[batch] + network(white[batch])).detach())
@@ -100,7 +100,7 @@ def adversarially_filtered(
         read = -adversary(white[batch] + change).log_softmax(dim=1).mean()
         return ((change @ metric) * change).sum(dim=1).mean() + _MAX_PRESSURE * strength * read
 
-    start = _Network(white.shape[1], white.shape[1], generator)
+    start = _Perceptron(white.shape[1], white.shape[1], generator)
     trained = train(start, loss, _SETTINGS, steps=_STEPS, description="Filtering").network.double()
     inner, linear = whiten @ trained.inner, whiten @ trained.linear @ restore
     shift, inner_shift = trained.shift @ restore - mean @ linear, trained.inner_shift - mean @ inner

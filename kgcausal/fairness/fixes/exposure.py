@@ -6,14 +6,13 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Floats, Ints, slices
+from kgcausal.base.arrays import Floats, Ints, slices
 from kgcausal.fairness.item_groups import ItemGroups
 from kgcausal.metrics.exposure import disparity
 from kgcausal.metrics.ranking import position_weights
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, Lists, leave_out, top_k
 from kgcausal.models.recommender import Tensors
-from kgcausal.whatif.plain import user_scores
 
 _SAMPLE_CELLS, _FEWEST_USERS = 1 << 22, 1000
 _ROUNDS = 25
@@ -32,7 +31,7 @@ class GroupBonuses:
         self._model, self._groups, self._k = model, groups, k
         count = max(_SAMPLE_CELLS // len(model.graph.items), _FEWEST_USERS)
         users = np.random.default_rng(seed).permutation(len(model.graph.users))[:count]
-        self._scores = torch.from_numpy(user_scores(model, users)).float()
+        self._scores = model.list_scores(users).float().cpu()
 
     def _shares(self, bonuses: Floats) -> Floats:
         offsets = torch.from_numpy(self._groups.membership @ bonuses).float()

@@ -10,8 +10,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.arrays import Ints
-from kgcausal.errors import KgcausalError
+from kgcausal.base.arrays import Ints
+from kgcausal.base.errors import KgcausalError
 from kgcausal.fairness.causes import CauseOptions, choose, quality_gaps, reads_attributes
 from kgcausal.fairness.disparities import Disparity, ExposureDisparity
 from kgcausal.fairness.fixes.erasure import adversarially_filtered, erased
@@ -108,7 +108,7 @@ class RemoveCauses(_OnDisparity):
             raise KgcausalError("the model reads no attributes, so it has no causes to remove")
         options = CauseOptions(fraction=1, max_causes=_MOST_CAUSES, seed=task.seed)
         choice = choose(task.model, self.disparities["valid"], task.k, options)
-        self._edits = [choice.trials.suspects.edits[member] for member in choice.members]
+        self._edits = [choice.trials.candidates.edits[member] for member in choice.members]
         self.obstacle = None if self._edits else "no attribute was found to cause it"
 
     def model_at(self, strength: float) -> Recommender:

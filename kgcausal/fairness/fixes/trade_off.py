@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats
-from kgcausal.errors import KgcausalError, check_choice, check_count
+from kgcausal.base.arrays import Floats
+from kgcausal.base.errors import KgcausalError, check_choice, check_count
 from kgcausal.fairness.fixes.carry import holders_of
 from kgcausal.fairness.fixes.methods import METHODS, Method, Task
 from kgcausal.fairness.item_groups import POPULARITY, Target
+from kgcausal.fairness.text import fix_text
 from kgcausal.fairness.user_groups import MIN_GROUP, Grouping
 from kgcausal.models import Recommender
 from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import Lists
-from kgcausal.progress import progress_bar
-from kgcausal.threads import small_products
+from kgcausal.runtime.progress import progress_bar
+from kgcausal.runtime.threads import small_products
 
 _ERRORS = 1.0  # a loss counts as this many standard errors more, so that it holds on new rows too
 _NONE_FAIRER = "no strength was fairer within the allowed loss of NDCG"
@@ -52,8 +53,6 @@ class Fix:
         write_report("fix", self.to_dict(), Path(path))
 
     def __repr__(self) -> str:
-        from kgcausal.report.audit_text import fix_text
-
         return fix_text(self.to_dict())
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph.schema import NUMBERS, SCHEMAS, Schema
 from kgcausal.io.delimited import DELIMITERS, cells_of, first_lines
 from kgcausal.io.dialect import Conventions, Dialect

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kgcausal.errors import DataError
-from kgcausal.files import atomic_write
+from kgcausal.base.errors import DataError
+from kgcausal.base.files import atomic_write
+from kgcausal.base.terminal import printable
 from kgcausal.io.dialect import Conventions
 from kgcausal.io.draft.tables import Guess
 from kgcausal.io.layouts import recognise
 from kgcausal.io.manifest.spec import MANIFEST
-from kgcausal.terminal import printable
 
 
 def write_draft(folder: Path, out: Path | None, given: Conventions) -> Path:

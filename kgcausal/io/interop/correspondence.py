@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Bools, Ints
-from kgcausal.errors import DataError
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.base.arrays import Bools, Ints
+from kgcausal.base.errors import DataError
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.ids import among
 from kgcausal.graph.unbuild import feature_table
 from kgcausal.io.interop.roles import Role, interaction_type, roles_of
-from kgcausal.io.interop.typed import EdgeType, TypedGraph
+from kgcausal.io.interop.typed import EdgeKey, TypedGraph
 
-_LAYERS = {
-    "train": Layer.INTERACTIONS,
-    "attributes": Layer.ITEM_ATTRIBUTES,
-    "triples": Layer.FACTS,
-    "users": Layer.USER_ATTRIBUTES,
+_EDGE_TYPES = {
+    "train": EdgeType.INTERACTIONS,
+    "attributes": EdgeType.ITEM_ATTRIBUTES,
+    "triples": EdgeType.FACTS,
+    "users": EdgeType.USER_ATTRIBUTES,
 }
 
 
@@ -132,16 +132,16 @@ class Correspondence:
                 ]
         return types
 
-    def differences(self, edited: KnowledgeGraph) -> dict[EdgeType, tuple[Bools, Ints]]:
+    def differences(self, edited: KnowledgeGraph) -> dict[EdgeKey, tuple[Bools, Ints]]:
         """For each type of edge that edits have touched: which edges stay, and those added."""
         found = {}
-        for table, layer in _LAYERS.items():
-            before, after = self.graph.edges(layer), edited.edges(layer)
+        for table, edge_type in _EDGE_TYPES.items():
+            before, after = self.graph.edges(edge_type), edited.edges(edge_type)
             if before is after:
                 continue
             change = (after.matrix - before.matrix).tocoo()
             for role in (role for role in self.roles if role.table == table):
-                pairs = self._their_pairs(role, layer, change.row, change.col)
+                pairs = self._their_pairs(role, edge_type, change.row, change.col)
                 signs = change.data
                 if role in self._undirected:
                     pairs, signs = np.hstack([pairs, pairs[::-1]]), np.tile(signs, 2)
@@ -156,13 +156,13 @@ class Correspondence:
                     found[role.edge_type] = stay, pairs[:, known & (signs > 0)]
         return found
 
-    def _their_pairs(self, role: Role, layer: Layer, sources: Ints, targets: Ints) -> Ints:
+    def _their_pairs(self, role: Role, edge_type: EdgeType, sources: Ints, targets: Ints) -> Ints:
         """Our edges in their positions, with -1 for those that are not of this role."""
         graph, (near, far) = self.graph, self._names(role)
-        starts = near.get_indexer(graph.sources(layer).index[sources])
-        if layer is Layer.INTERACTIONS:
+        starts = near.get_indexer(graph.sources(edge_type).index[sources])
+        if edge_type is EdgeType.INTERACTIONS:
             return np.stack([starts, far.get_indexer(graph.items.index[targets])])
-        vocabulary = graph.vocabulary(layer)
+        vocabulary = graph.vocabulary(edge_type)
         ends = far.get_indexer(vocabulary.values.index[vocabulary.value_of[targets]])
         fits = vocabulary.relations.index[vocabulary.relation_of[targets]] == role.relation
         return np.stack([starts, np.where(fits, ends, -1)])

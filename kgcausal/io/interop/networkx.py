@@ -10,11 +10,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.ids import as_id
 from kgcausal.io.interop.correspondence import Correspondence
-from kgcausal.io.interop.typed import EdgeType, TypedGraph, typed_graph
+from kgcausal.io.interop.typed import EdgeKey, TypedGraph, typed_graph
 
 _SIDES = {0: "user", 1: "item"}  # of networkx's `bipartite` attribute
 _OURS = ("type", "id", "bipartite", "relation")
@@ -83,7 +83,7 @@ def from_networkx(
         typed.node_columns[kind], typed.features[kind] = _plain_cells(own), _vectors(own, kind)
     user, item = (interaction[0], interaction[-1]) if interaction else ("user", "item")
     first = {user: 0, item: 1}
-    edges: dict[EdgeType, list[tuple[int, int, Mapping[str, Any]]]] = defaultdict(list)
+    edges: dict[EdgeKey, list[tuple[int, int, Mapping[str, Any]]]] = defaultdict(list)
     for one, other, given in network.edges(data=True):
         ends = [places[one], places[other]]
         if not network.is_directed():

@@ -11,12 +11,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Bools, Ints
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Bools, Ints
+from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.ids import as_list
 from kgcausal.io.interop.correspondence import Correspondence
-from kgcausal.io.interop.typed import EdgeType, TypedGraph, typed_graph
+from kgcausal.io.interop.typed import EdgeKey, TypedGraph, typed_graph
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -133,7 +133,7 @@ def _columns(store: Mapping[str, Any], size: int, *skipped: str) -> pd.DataFrame
     return pd.DataFrame(columns, index=range(size))
 
 
-def edited(data: HeteroData, differences: Mapping[EdgeType, tuple[Bools, Ints]]) -> HeteroData:
+def edited(data: HeteroData, differences: Mapping[EdgeKey, tuple[Bools, Ints]]) -> HeteroData:
     """A shallow copy with edges removed and added. An added edge has its type's mean attributes."""
     data = copy.copy(data)
     for key, (stay, added) in differences.items():

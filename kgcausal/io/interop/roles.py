@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kgcausal.arrays import Ints
-from kgcausal.errors import DataError
-from kgcausal.io.interop.typed import EdgeType, TypedGraph
+from kgcausal.base.arrays import Ints
+from kgcausal.base.errors import DataError
+from kgcausal.io.interop.typed import EdgeKey, TypedGraph
 
 
 @dataclass(frozen=True)
 class Role:
-    edge_type: EdgeType
+    edge_type: EdgeKey
     table: str  # train, attributes, triples, users or friends
     relation: str
     backwards: bool  # the edges point at the user or item, not away
@@ -40,7 +40,7 @@ class Role:
         return typed.edges[self.edge_type][:: -1 if self.backwards else 1]
 
 
-def interaction_type(typed: TypedGraph, given: Sequence[str] | None) -> EdgeType:
+def interaction_type(typed: TypedGraph, given: Sequence[str] | None) -> EdgeKey:
     """`given` is an edge type, or its two node types."""
     if given is None:
         options = [key for key in typed.edges if key[0] == "user" != key[2]]
@@ -57,13 +57,13 @@ def interaction_type(typed: TypedGraph, given: Sequence[str] | None) -> EdgeType
     return options[0]
 
 
-def roles_of(typed: TypedGraph, interaction: EdgeType) -> list[Role]:
+def roles_of(typed: TypedGraph, interaction: EdgeKey) -> list[Role]:
     """Edge types that are left out have no place in a KnowledgeGraph."""
     user, _, item = interaction
     distance = _distances(typed, user, item)
     roles: list[Role] = []
 
-    def preference(key: EdgeType) -> tuple[bool, bool, bool]:
+    def preference(key: EdgeKey) -> tuple[bool, bool, bool]:
         return key != interaction, key[1].startswith("rev_"), distance[key[0]] > distance[key[2]]
 
     for key in sorted(typed.edges, key=preference):

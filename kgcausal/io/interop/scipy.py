@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from scipy.sparse import csr_array, issparse
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.ids import Id, as_list
 

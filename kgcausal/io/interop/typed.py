@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.unbuild import left_out
 
-EdgeType = tuple[str, str, str]  # source type, relation, target type
+EdgeKey = tuple[str, str, str]  # source type, relation, target type
 VALUE = "value"  # the type of attribute values that came without one
 _HELD_OUT = ("valid", "test", "left_out")
 
@@ -19,8 +19,8 @@ _HELD_OUT = ("valid", "test", "left_out")
 @dataclass
 class TypedGraph:
     ids: dict[str, pd.Index]
-    edges: dict[EdgeType, Ints] = field(default_factory=dict)  # two rows of places in `ids`
-    edge_columns: dict[EdgeType, pd.DataFrame] = field(default_factory=dict)
+    edges: dict[EdgeKey, Ints] = field(default_factory=dict)  # two rows of places in `ids`
+    edge_columns: dict[EdgeKey, pd.DataFrame] = field(default_factory=dict)
     node_columns: dict[str, pd.DataFrame] = field(default_factory=dict)
     features: dict[str, dict[str, Floats]] = field(default_factory=dict)  # by type, then name
     # Kept apart from the edges, so that no message is ever passed along them.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph.ids import among
 from kgcausal.graph.schema import fail_at
 from kgcausal.io.rdf.terms import is_blank, is_literal, local_names, namespaces, without_prefix

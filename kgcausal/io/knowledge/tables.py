@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph.health import SAMPLES
 from kgcausal.graph.ids import among, places
 from kgcausal.graph.schema import FILE

@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from kgcausal.arrays import Bools
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Bools
+from kgcausal.base.errors import DataError
 from kgcausal.graph.ids import among
 from kgcausal.io.knowledge.inverses import turned
 from kgcausal.io.knowledge.naming import THEN, Names

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph.schema import SCHEMAS
 from kgcausal.io.rdf.files import is_rdf
 from kgcausal.io.tables import table_name

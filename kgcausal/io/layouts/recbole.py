@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.io.delimited import cells_of, first_lines
 from kgcausal.io.layouts.own import files_in
 from kgcausal.io.layouts.present import present

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from kgcausal.errors import DataError, NoRowsError
+from kgcausal.base.errors import DataError, NoRowsError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.build import build_graph
 from kgcausal.graph.ids import among, as_ids

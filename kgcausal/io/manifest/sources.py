@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph.schema import Schema, conform
 from kgcausal.io import arrays
 from kgcausal.io.dialect import Conventions

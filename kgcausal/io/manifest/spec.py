@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from kgcausal.errors import DataError, KgcausalError
+from kgcausal.base.errors import DataError, KgcausalError
+from kgcausal.base.options import Options
 from kgcausal.io.dialect import Conventions, Dialect
 from kgcausal.io.limits import MAX_MANIFEST_BYTES
 from kgcausal.io.text import reading
-from kgcausal.options import Options
 
 MANIFEST = "graph.toml"
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import Floats
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Floats
+from kgcausal.base.errors import DataError
 from kgcausal.graph import cells
 from kgcausal.graph.bins import even_edges, spelt
 from kgcausal.graph.cells import NO, YES

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from kgcausal.arrays import slices
+from kgcausal.base.arrays import slices
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.times import TIME
 from kgcausal.io.rdf.files import write_triples

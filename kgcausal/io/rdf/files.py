@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyoxigraph
 from pyoxigraph import RdfFormat
 
-from kgcausal.errors import DataError, KgcausalError
-from kgcausal.files import atomic_write
+from kgcausal.base.errors import DataError, KgcausalError
+from kgcausal.base.files import atomic_write
 from kgcausal.io.rdf.guards import checked_json, checked_turtle, checked_xml
 from kgcausal.io.text import BlockStream, reading, suffix_of, text_blocks
 

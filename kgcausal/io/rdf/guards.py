@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.io.limits import MAX_NESTING, MAX_XML_ENTITY
 
 _TERM = r'(<[^<>]*>|[^\s<>"]+)?\s*'

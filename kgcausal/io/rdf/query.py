@@ -12,10 +12,10 @@ from rdflib import paths
 from rdflib.plugins.sparql import prepareQuery
 from rdflib.plugins.sparql.parserutils import CompValue
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.io.rdf.terms import is_literal, literal_text
 from kgcausal.io.triples import COLUMNS, Triples
-from kgcausal.progress import progress_bar
+from kgcausal.runtime.progress import progress_bar
 
 
 def select(triples: Triples, text: str, name: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kgcausal.errors import DataError
+from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.build import build_graph
 from kgcausal.io.rdf.files import read_triples

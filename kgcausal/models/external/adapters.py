@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor
 
-from kgcausal.arrays import Floats
-from kgcausal.errors import KgcausalError, check_count
+from kgcausal.base.arrays import Floats
+from kgcausal.base.errors import KgcausalError, check_count
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.io.interop.correspondence import Correspondence
 from kgcausal.io.interop.pyg import typed_from_pyg

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from kgcausal.errors import KgcausalError
+from kgcausal.base.errors import KgcausalError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.io.interop.correspondence import Correspondence
 from kgcausal.io.interop.pyg import edited

@@ -10,8 +10,8 @@ import torch
 from scipy.sparse import coo_array
 from torch import Tensor
 
-from kgcausal.arrays import Ints
-from kgcausal.errors import KgcausalError
+from kgcausal.base.arrays import Ints
+from kgcausal.base.errors import KgcausalError
 from kgcausal.io.interop.scipy import Axis, axis_ids, from_scipy
 from kgcausal.models.external.outputs import agree
 from kgcausal.models.lightgcn.model import LightGCN
@@ -50,7 +50,7 @@ def from_pyg_lightgcn(
         theirs = model.get_embedding(edge_index).double().cpu()
     users = ours.graph.users.positions(axis_ids("user", user_ids, count))
     items = ours.graph.items.positions(axis_ids("item", item_ids, len(vectors) - count))
-    found = torch.cat([ours.forward.users.final[users], ours.forward.items.final[items]])
+    found = torch.cat([ours.forward.user_vectors(users), ours.forward.item_vectors[items]])
     if not agree(theirs, found.cpu()):
         raise KgcausalError(
             "this model's vectors differ from a plain LightGCN's. It needs each edge once in both "

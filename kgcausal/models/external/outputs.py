@@ -12,8 +12,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.errors import KgcausalError, ScoreError
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.errors import KgcausalError, ScoreError
 from kgcausal.graph import KnowledgeGraph
 
 ROUND_OFF = 1e-4  # of the scores' spread: what float32 and the order of sums may account for

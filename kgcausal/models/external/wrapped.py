@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.errors import KgcausalError, ScoreError
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.errors import KgcausalError, ScoreError
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.models.external.hetero import HeteroRun
 from kgcausal.models.external.outputs import Output, agree
 from kgcausal.models.recommender import Recommender, Tensors
@@ -33,29 +33,29 @@ class Wrapped(Recommender):
         self.weights = {"scores": self.score_users(self._tried)}
         if self._differs(graph):
             raise KgcausalError("the model gives other scores each time: call its eval() first")
-        self._layers = frozenset(layer for layer in Layer if self._reads(layer))
+        self._edge_types = frozenset(edge_type for edge_type in EdgeType if self._reads(edge_type))
         self.test_attributes()
 
     def _differs(self, graph: KnowledgeGraph) -> bool:
         return not agree(self.weights["scores"], self._run(graph).scores(self._tried))
 
-    def _reads(self, layer: Layer) -> bool:
+    def _reads(self, edge_type: EdgeType) -> bool:
         """Whether the scores move without one half of the layer's edges, or without the other."""
-        edges = self.graph.edges(layer)
+        edges = self.graph.edges(edge_type)
         halves = (edges.select(np.arange(len(edges)) % 2 == half) for half in (0, 1) if len(edges))
-        graphs = (replace(self.graph, **{layer.field: half}) for half in halves)  # type: ignore[arg-type]
+        graphs = (replace(self.graph, **{edge_type.field: half}) for half in halves)  # type: ignore[arg-type]
         try:
             return any(map(self._differs, graphs))
         except ScoreError:  # as from a mean over a history that is now empty
             return True
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
-        return self._layers
+    def responds_to(self) -> frozenset[EdgeType]:
+        return self._edge_types
 
     @property
     def user_columns(self) -> tuple[str, ...]:
-        reads_them = Layer.USER_ATTRIBUTES in self._layers
+        reads_them = EdgeType.USER_ATTRIBUTES in self._edge_types
         return tuple(self.graph.user_vocabulary.relations) if reads_them else ()
 
     def _train(

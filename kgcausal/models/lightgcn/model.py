@@ -2,83 +2,63 @@
 
 from __future__ import annotations
 
-from scipy.sparse import csr_array
-from torch import Tensor
-
-from kgcausal.arrays import Floats, Ints, one_row
-from kgcausal.graph import KnowledgeGraph, Layer
-from kgcausal.models.lightgcn.forward import Forward
+from kgcausal.base.arrays import Floats
+from kgcausal.graph import EdgeType, KnowledgeGraph
+from kgcausal.models.backbone.model import BackboneModel
+from kgcausal.models.lightgcn.networks import DefaultNetwork, LightGCNNetwork, PaperNetwork
 from kgcausal.models.lightgcn.settings import LightGCNSettings
-from kgcausal.models.lightgcn.shortlist import Shortlist, is_worthwhile
-from kgcausal.models.lightgcn.tuning import fit_weights
-from kgcausal.models.ranking import Lists
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.network_model import Fit
+from kgcausal.models.validation import Validation
+
+_MANY_BATCHES = 8
 
 
-class LightGCN(Recommender):
+class LightGCN(BackboneModel):
     """Light graph convolution (He et al. 2020), arranged so that edits to the graph matter.
 
-    An item is mostly the sum of its attributes, and a user is only their history.
-    `plain=True` gives the paper's model instead. docs/models.md lists all settings.
+    An item is mostly the sum of its attributes, and a user is only their history: with the default
+    of one layer, messages pass from items to users only. `plain=True` gives the paper's model.
 
-        model = LightGCN(seed=0).fit(graph)
+    Examples:
+        >>> model = kc.LightGCN(seed=0).fit(graph)
+        >>> model.recommend("7", k=3).shape
+        (3, 4)
     """
 
     name = "lightgcn"
     settings_type = LightGCNSettings
     settings: LightGCNSettings
+    _fall = 0.01
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
-        reads = {
-            Layer.INTERACTIONS: True,
-            Layer.ITEM_ATTRIBUTES: not self.settings.plain,
-            Layer.FACTS: not self.settings.plain and self.settings.hops > 1,
-            Layer.USER_ATTRIBUTES: bool(self.settings.user_attributes),
-        }
-        return frozenset(layer for layer, read in reads.items() if read)
-
-    def _train(
-        self, graph: KnowledgeGraph, user_weights: Floats
-    ) -> tuple[Tensors, dict[str, float]]:
-        return fit_weights(graph, user_weights, self.settings, self.device)
+    def network_type(self) -> type[LightGCNNetwork]:  # type: ignore[override]
+        return PaperNetwork if self.settings.plain else DefaultNetwork
 
     @property
-    def forward(self) -> Forward:
-        return self.cached(LightGCN._forward)
-
-    def _forward(self) -> Forward:
-        return Forward(self.graph, self.settings, self.exact_weights)
-
-    def score_users(self, users: Ints) -> Tensor:
-        return self.forward.score_users(users)
-
-    @property
-    def scores_as_usual(self) -> bool:
-        """A subclass that scores in its own way must not get LightGCN's shortcuts."""
-        return type(self).score_users is LightGCN.score_users
-
-    def _shortlist(self) -> Shortlist:
-        return Shortlist(self.forward)
-
-    def _rank_shard(self, seen: csr_array, users: Ints, k: int) -> Lists:
-        if self.scores_as_usual and is_worthwhile(self.forward, len(users), k):
-            return self.cached(LightGCN._shortlist).lists(seen, users, k)
-        return super()._rank_shard(seen, users, k)
-
-    def score_history(self, items: Ints) -> Tensor:
-        return self.forward.score_histories(one_row(items, len(self.graph.items)))
-
-    def score_pairs(self, users: Ints, items: Ints) -> Tensor:
-        return self.forward.score_pairs(users, items)
+    def responds_to(self) -> frozenset[EdgeType]:
+        if self.network_type is PaperNetwork:
+            return frozenset({EdgeType.INTERACTIONS})
+        return super().responds_to | {EdgeType.USER_ATTRIBUTES for _ in self.user_columns}
 
     @property
     def user_columns(self) -> tuple[str, ...]:
         return self.settings.user_attributes
 
-    def user_vectors(self) -> Floats:
-        return self.forward.queries.unscaled(self.forward.users.final).cpu().numpy()
+    def _validated(
+        self, graph: KnowledgeGraph, user_weights: Floats, validation: Validation
+    ) -> Fit:
+        """With many users, the paper's form trains on the whole graph, if that wins a race."""
 
-    @property
-    def _pairs_at_once(self) -> int:
-        return 4096
+        def attempt(**changes: object) -> Fit:
+            settings = self.settings.checked(self.settings.model_dump() | changes)
+            return self._fit(graph, user_weights, settings, validation)
+
+        many = len(graph.users) > _MANY_BATCHES * self.settings.batch_users
+        if self.network_type is PaperNetwork and self.settings.whole_graph is None and many:
+            whole = attempt(whole_graph=True)
+            if whole[1].score > attempt(max_steps=whole[1].steps)[1].score:
+                return whole
+        return attempt()
+
+    def user_vectors(self) -> Floats:
+        return super().user_vectors() * float(self.weights["temperature"])

@@ -1,21 +1,19 @@
 """A second way to train the paper's LightGCN, in few large steps from a spectral start.
 
 Each step propagates over the whole graph anyway, so with many users this one learns far sooner than
-hidden halves do. On small or dense data it overfits.
+masked histories do. On small or dense data it overfits.
 """
 
 from __future__ import annotations
-
-from collections.abc import Mapping
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
-from kgcausal.arrays import Floats, column_sizes, row_sizes
-from kgcausal.models.lightgcn.convolution import convolve
-from kgcausal.models.lightgcn.settings import LightGCNSettings
+from kgcausal.base.arrays import column_sizes, row_sizes
+from kgcausal.models.backbone.forward import Forward
+from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import unit
 from kgcausal.models.parallel import own_share
 from kgcausal.models.sparse import SparseOperator, take
@@ -43,28 +41,23 @@ def spectral_start(rows: csr_array, users: Tensor, items: Tensor) -> tuple[Tenso
     return turned(users, graph @ basis), turned(items, basis)
 
 
-class WholeGraphLoss:
+def whole_graph_loss(forward: Forward, masking: MaskedHistories) -> Tensor:
     """A softmax of cosines, in which the other rows of a block are each row's negatives.
 
     Popular items are negatives more often, so cosines do not learn popularity. Serving is by dot
     product, where the vectors' lengths bring it back.
     """
-
-    def __init__(
-        self, rows: csr_array, user_weights: Floats, settings: LightGCNSettings, like: Tensor
-    ) -> None:
-        self._edges, (self._users, self._items) = SparseOperator(rows, like), rows.tocoo().coords
-        self._user_weights = torch.from_numpy(user_weights).to(like)
-        self._settings, self._rng = settings, np.random.default_rng(settings.seed)
-
-    def __call__(self, weights: Mapping[str, Tensor]) -> Tensor:
-        block = min(_BLOCK, count := len(self._users))
-        blocks = self._rng.choice(count, (min(_ROWS, count) // block, block), replace=False)
-        rows = blocks[own_share(len(blocks))].ravel()
-        sides = convolve(self._edges, weights["user_ids"], weights["item_ids"], self._settings)
-        queries, keys = (
-            take(unit(side.final), ends[rows]).unflatten(0, (-1, block))
-            for side, ends in zip(sides, (self._users, self._items), strict=True)
-        )
-        chances = (queries / _TEMPERATURE @ keys.mT).log_softmax(dim=2).diagonal(0, 1, 2)
-        return -(take(self._user_weights, self._users[rows]) * chances.flatten()).mean()
+    histories = forward.histories
+    block = min(_BLOCK, histories.nnz)
+    blocks = masking.rng.choice(
+        histories.nnz, (min(_ROWS, histories.nnz) // block, block), replace=False
+    )
+    rows = blocks[own_share(len(blocks))].ravel()
+    users, everyone = (
+        histories.indptr.searchsorted(rows, "right") - 1,
+        np.arange(histories.shape[0]),
+    )
+    queries = take(unit(forward.user_vectors(everyone, histories)), users).unflatten(0, (-1, block))
+    keys = take(unit(forward.item_vectors), histories.indices[rows]).unflatten(0, (-1, block))
+    likelihoods = (queries / _TEMPERATURE @ keys.mT).log_softmax(dim=2).diagonal(0, 1, 2).flatten()
+    return -(torch.from_numpy(masking.user_weights[users]).to(keys) * likelihoods).mean()

@@ -12,12 +12,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from kgcausal.base.options import Names
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.network import Weights
 from kgcausal.models.ratings.rows import Rows
 from kgcausal.models.settings import Settings
 from kgcausal.models.sparse import SparseOperator, take
-from kgcausal.options import Names
 
 
 class FactorSettings(Settings):

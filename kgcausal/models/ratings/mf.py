@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.graph import KnowledgeGraph, Layer
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.metrics.ratings import rating_errors
 from kgcausal.models.ratings.factors import FactorSettings, Sides
 from kgcausal.models.ratings.problem import Problem, Ridges
@@ -32,12 +32,12 @@ class MF(Recommender):
     problem_type: ClassVar[type[Problem]] = Problem
 
     @property
-    def responds_to(self) -> frozenset[Layer]:
+    def responds_to(self) -> frozenset[EdgeType]:
         reads = {
-            Layer.ITEM_ATTRIBUTES: self.settings.attributes,
-            Layer.USER_ATTRIBUTES: self.user_columns,
+            EdgeType.ITEM_ATTRIBUTES: self.settings.attributes,
+            EdgeType.USER_ATTRIBUTES: self.user_columns,
         }
-        return frozenset(layer for layer, read in reads.items() if read)
+        return frozenset(edge_type for edge_type, read in reads.items() if read)
 
     @property
     def user_columns(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.arrays import Floats
+from kgcausal.base.arrays import Floats
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.models.network import Weights
 from kgcausal.models.parameters import Draws, Parameters

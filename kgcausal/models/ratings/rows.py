@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.arrays import Floats, Ints
-from kgcausal.errors import DataError
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.errors import DataError
 from kgcausal.graph import Edges
 
 

@@ -1,0 +1,1 @@
+"""What every package needs: errors, options, arrays, files and text for terminals."""

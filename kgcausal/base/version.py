@@ -1,0 +1,3 @@
+"""The version, where any package may import it."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,161 @@
+"""`attribute`: remove what the item shares with the history; for why-not, add what it lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from kgcausal.base.arrays import Ints, entries_of
+from kgcausal.explain import wording
+from kgcausal.explain.draws import drawn_orders, log_probabilities
+from kgcausal.explain.features import view_of
+from kgcausal.explain.inquiry import Case, InquiryCases
+from kgcausal.explain.policy import Policy
+from kgcausal.explain.spaces.space import Change, Description, Sets, named
+from kgcausal.explain.spaces.subsets import SubsetSpace
+from kgcausal.graph import EdgeType
+from kgcausal.graph.changes import NEW, NONE, OLD, SOURCE, TYPE, make_changes
+from kgcausal.whatif.evaluator import scorer_for
+from kgcausal.whatif.ragged import positions, sent
+from kgcausal.whatif.scorer import Scorer
+from kgcausal.whatif.subsets import subsets_above
+
+_EPISODES = 12
+_BOUNDED_AT_ONCE = 256
+
+
+class AttributeSpace(SubsetSpace):
+    kind = "attribute"
+    edge_type = EdgeType.ITEM_ATTRIBUTES
+    edits_what = "attributes"
+    names_relations = can_add = True
+
+    def __init__(self, cases: InquiryCases) -> None:
+        inquiry, (rows, items, _), held = (
+            cases.inquiry,
+            cases.table,
+            cases.inquiry.graph.item_attributes,
+        )
+        self._reaches_facts = cases.listed and inquiry.hops > 1 and len(inquiry.graph.facts) > 0
+        if self._reaches_facts:
+            reached = [inquiry.catalogue.reach(item, inquiry.hops) for item in items.tolist()]
+            owners: Ints = np.arange(len(cases)).repeat(list(map(len, reached)))
+            changes = np.array([(*e, NONE) for edges in reached for e in edges], int).reshape(-1, 4)
+        elif cases.listed:
+            owners, entries = entries_of(held.matrix, items)
+            changes = make_changes(self.edge_type, items[owners], old=held.targets[entries])
+        else:
+            owners, lacked = np.nonzero(
+                cases.tastes.counts[rows, :-1] * (held.matrix[items].toarray() == 0)
+            )
+            changes = make_changes(self.edge_type, items[owners], new=lacked)
+        attributes = changes[:, OLD if cases.listed else NEW]
+        allowed = inquiry.costs[inquiry.graph.attributes.relation_of[attributes]] < np.inf
+        kept = allowed & (cases.tastes.counts[rows[owners], attributes] > 0)
+        super().__init__(cases, owners[kept], changes[kept])
+        self.attributes = self.options[..., OLD if cases.listed else NEW]
+        self._bounds: list[tuple[Tensor, Tensor, Tensor]] | None = None
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return scorer_for(self.inquiry.model, None if self._reaches_facts else self.edge_type)(
+            self.cases
+        )
+
+    def sets(self, owners: Tensor, size: int, limits: Tensor) -> Iterator[Sets]:
+        """From size 2, just the sets that the scorer's bound cannot rule out."""
+        if size == 2 and self.cases.listed:
+            self._bounds = self._bounds_of(owners)
+        if self._bounds is None:
+            yield from super().sets(owners, size, limits)
+            return
+        left = torch.full_like(self.counts, -1).index_put_((owners,), limits)
+        for some, gains, needs in self._bounds:
+            waiting = left[some] >= 0
+            some, gains, needs = some[waiting], gains[waiting, size - 1], needs[waiting, size - 1]
+            spaces, limits = needs.shape[1], left[some, None].expand_as(needs).flatten()
+            rows, places, blocked = subsets_above(
+                gains.flatten(0, 1), needs.flatten(), size, limits
+            )
+            if spaces > 1:  # a set may lie in several half-spaces
+                found = torch.cat([(rows // spaces)[:, None], places.sort(dim=1).values], dim=1)
+                rows, places = (found := found.unique(dim=0))[:, 0], found[:, 1:]
+                blocked = blocked.view(-1, spaces).any(dim=1)
+                rows, places = rows[~blocked[rows]], places[~blocked[rows]]
+            yield Sets(some[~blocked], some[rows], self.options[some[rows, None], places])
+
+    def _bounds_of(self, owners: Tensor) -> list[tuple[Tensor, Tensor, Tensor]] | None:
+        """In groups of cases with about as many options, since the work grows with their square."""
+        found, most = [], self.question.max_edits
+        for some in owners[self.counts[owners].argsort()].split(_BOUNDED_AT_ONCE):
+            attributes = self.attributes[some, : max(int(self.counts[some[-1]]), most)]
+            if (bounds := self.scorer.removal_bounds(some, attributes, most)) is None:
+                return None
+            found.append((some, *bounds))
+        return found
+
+    def support(self, owners: Tensor, changes: Tensor) -> Tensor:
+        return self.tastes.support(self.cases.rows[owners, None], named(changes))
+
+    def gains(self) -> Tensor:
+        gains = self.cases.effects.of_attributes.gather(
+            1, self.attributes % (len(self.graph.attributes) + 1)
+        )
+        if not self._reaches_facts:
+            return gains
+        # A fact is pooled with the other facts about its head before it reaches the item.
+        heads = self.options[..., SOURCE].where(self.options[..., TYPE] == EdgeType.FACTS, NONE)
+        sizes = np.append(np.diff(self.graph.facts.matrix.indptr), 1)
+        return gains / sent(sizes, self.device)[heads].double().sqrt()
+
+    def _logits(self, policy: Policy) -> Tensor:
+        return policy.attend(view_of(self.cases, self.attributes, swaps=False)).logits
+
+    def guided(self, count: int, policy: Policy) -> Tensor:
+        return self.best_sets(self._logits(policy).masked_fill(~self.real, -torch.inf), count)
+
+    def episodes(self, policy: Policy) -> list[tuple[Tensor, Tensor]]:
+        """Each walk takes first hops until it draws the stop, whose logit is zero."""
+        logits, most = pad(self._logits(policy), (0, 1)), self.question.max_edits
+        orders = drawn_orders(logits, self.cases.noise(0, _EPISODES, logits.shape[1]))
+        stops = orders.argmax(dim=2)
+        places = orders[..., :most].masked_fill(positions(most, stops) >= stops[..., None], NONE)
+        draws = torch.minimum(stops + 1, self.max_sizes[:, None])
+        return [(log_probabilities(logits, orders, draws), self.at(places))]
+
+    def scope(self, case: Case) -> str:
+        hops = self.inquiry.hops
+        if not self.cases.listed:
+            edits = "additions of attributes from your history"
+        elif self._reaches_facts:
+            edits = f"removals of attributes and facts within {hops} hops of it and your history"
+        else:
+            edits = "removals of its own attributes that also occur in your history"
+        return edits + wording.relation_limits(self.question)
+
+    def describe(self, case: Case, changes: Sequence[Change]) -> Description:
+        graph, clauses, paths = self.graph, [], []
+        for kind, source, old, new in changes:
+            attribute = max(old, new)
+            witnesses = self.tastes.witnesses(case.row, attribute)
+            if self.cases.listed:
+                chain = (
+                    self.inquiry.catalogue.reach(case.item, self.inquiry.hops)[kind, source, old]
+                    if self._reaches_facts
+                    else (old,)
+                )
+                paths += self.tastes.paths(case.row, witnesses, chain, case.item)
+            label = wording.attribute_label(graph, attribute)
+            label = (
+                f"{graph.attributes.values[source]}'s {label}" if kind == EdgeType.FACTS else label
+            )
+            names = [graph.titles[item] for item in list(witnesses)[: wording.NAMED_WITNESSES]]
+            if (more := int(self.tastes.counts[case.row, attribute]) - len(names)) > 0:
+                names.append(f"{more} more")
+            clauses.append(f"{label} (as in {wording.listing(names)} in your history)")
+        return Description(wording.condition(self.cases.listed, clauses), paths)

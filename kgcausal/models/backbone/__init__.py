@@ -1,0 +1,1 @@
+"""The sum-pooled backbone under the default model and the ranking deconfounders."""

@@ -1,0 +1,1 @@
+"""Where and for how long work runs: processes, shards, Ray, threads, deadlines and progress."""

@@ -1,0 +1,129 @@
+"""What scorers are asked about: users' rankings before any edit, and items in them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from kgcausal.base.arrays import Ints
+from kgcausal.models import Recommender
+from kgcausal.models.backbone.forward import Forward
+from kgcausal.models.ranking import EMPTY, RESOLUTION, top_k
+from kgcausal.whatif.ragged import positions, sent
+from kgcausal.whatif.tables import Tables
+
+_NEAR = 20  # this many items below the list are kept in order too
+
+
+class BaseRanking:
+    def __init__(self, model: Recommender, users: Ints, k: int) -> None:
+        self.model, self.users, self.k = model, users, k
+        self.scores = model.list_scores(users)
+        self.leaders = top_k(self.scores, k + _NEAR).items  # the list, and what comes next
+
+    @cached_property
+    def leading(self) -> Tensor:
+        """`leaders` on the device. One that ran out is EMPTY."""
+        return sent(self.leaders, self.scores.device)
+
+    @cached_property
+    def spreads(self) -> Tensor:
+        """For each user, a unit for differences of scores that means the same for any model."""
+        known = self.scores.where(self.scores.isfinite(), np.nan)
+        deviations = known - known.nanmean(dim=1, keepdim=True)
+        return deviations.square().nanmean(dim=1).sqrt() + RESOLUTION
+
+    @cached_property
+    def queries(self) -> Tensor:
+        """For a backbone."""
+        return self._forward.queries_given(sent(self.users, self.scores.device), *self.totals)
+
+    @cached_property
+    def totals(self) -> tuple[Tensor, Tensor]:
+        """For a backbone: the sum of the messages along each user's history, and its degree."""
+        return self._forward.totals(self._forward.histories[self.users])
+
+    @property
+    def _forward(self) -> Forward:
+        return self.model.cached(Tables).forward
+
+    def rank(self, row: int, item: int) -> int | None:
+        """None for an item that the list leaves out."""
+        if item in (leaders := self.leaders[row].tolist()):
+            return leaders.index(item) + 1
+        scores = self.scores[row : row + 1]
+        if scores[0, item].isneginf():
+            return None
+        return int(ranks_in(keys_of(scores), self.leading.new_tensor([item])))
+
+
+def keys_of(scores: Tensor) -> Tensor:
+    """What lists are ordered by."""
+    return (scores * (1 / RESOLUTION)).round_()
+
+
+def ranks_in(keys: Tensor, items: Tensor) -> Tensor:
+    """Of one item in each row. Ties go to the lower id."""
+    own, before = keys.gather(1, items[:, None]), positions(keys.shape[1], items) < items[:, None]
+    return 1 + (keys + before > own).count_nonzero(dim=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Each is one user and one item. Either all items are in their lists, or none is."""
+
+    ranking: BaseRanking
+    table: Ints  # a column for each case: its row in the ranking, its item, and that item's rank
+
+    def __len__(self) -> int:
+        return self.table.shape[1]
+
+    def take(self, some: Ints | slice) -> Self:
+        return replace(self, table=self.table[:, some])
+
+    @cached_property
+    def _sent(self) -> tuple[Tensor, ...]:
+        users = self.ranking.users[self.table[:1]]
+        return sent(np.vstack([self.table, users]), self.ranking.scores.device).unbind()
+
+    @property
+    def rows(self) -> Tensor:
+        return self._sent[0]
+
+    @property
+    def items(self) -> Tensor:
+        return self._sent[1]
+
+    @property
+    def ranks(self) -> Tensor:
+        return self._sent[2]
+
+    @property
+    def users(self) -> Tensor:
+        return self._sent[3]
+
+    @cached_property
+    def listed(self) -> bool:
+        """True asks why an item is in the list; false asks why not."""
+        return bool(self.table[2, 0] <= self.ranking.k)
+
+    @property
+    def with_rivals(self) -> Ints:
+        """The places of the cases whose lists have a next item. No edit can change the others'."""
+        return np.flatnonzero(
+            (self.ranking.leaders[self.table[0]] != EMPTY).sum(axis=1) > self.ranking.k
+        )
+
+    @cached_property
+    def bars(self) -> Tensor:
+        """The score of each item's kth best rival."""
+        rivals = self.ranking.leading[self.rows, self.ranking.k - (not self.listed)]
+        return self.ranking.scores[self.rows, rivals]
+
+    @cached_property
+    def margins(self) -> Tensor:
+        return self.ranking.scores[self.rows, self.items] - self.bars
