@@ -14,6 +14,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy kgcausal
+	$(BIN)/lint-imports --no-cache
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -46,14 +46,16 @@ def false_alarms():
         graph = kc.KnowledgeGraph.from_tables(**tables | drawn)
         for name in splits:
             report = kc.audit(lists, [name], (), graph=graph)
-            flagged[f"users in {name}"] += report.figures["findings"][0]["flagged"]
+            flagged[f"users in {name}"] += report.to_dict()["findings"][0]["flagged"]
             gated[f"users in {name}"] += bool(report.breaches(max_gap=0.03))
         for name, target in targets.items():
             wanted = {"coin": target or {"heads": 0.5, "tails": 0.5}}
             report = kc.audit(lists, (), "coin", graph=graph, targets=wanted)
-            flagged[f"items by a coin, against {name}"] += report.figures["findings"][0]["flagged"]
+            flagged[f"items by a coin, against {name}"] += report.to_dict()["findings"][0][
+                "flagged"
+            ]
         report = kc.audit(lists, list(splits), "coin", graph=graph)
-        flagged["all of them in one audit"] += report.figures["findings"][0]["flagged"]
+        flagged["all of them in one audit"] += report.to_dict()["findings"][0]["flagged"]
         gated["all of them in one audit"] += bool(report.breaches(max_gap=0.03))
     rows = [
         {
@@ -81,7 +83,7 @@ def planted_causes():
         models = [kc.LightGCN().fit(world.graph) for world in worlds]
         for _, side, group, truth in (question for question in questions if question[0] == planted):
             groups = ([group], []) if side == "users" else ([], [group])
-            causes = [kc.audit(model, *groups).figures[side][group]["causes"] for model in models]
+            causes = [kc.audit(model, *groups).to_dict()[side][group]["causes"] for model in models]
             first = [
                 (c["edits"][0]["relation"], c["edits"][0]["value"]) for c in causes if c["edits"]
             ]
@@ -122,7 +124,7 @@ def against_other_attributes():
         pool = [{"op": "remove", "relation": r, "value": v} for r, v in pool if r != group]
         row = {"data": name, "group": group, "disparity": f"{before:.3f}"}
         for search in ("policy", "greedy"):
-            causes = kc.audit(model, (), group, search=search).figures["items"][group]["causes"]
+            causes = kc.audit(model, (), group, search=search).to_dict()["items"][group]["causes"]
             loss = 1 - causes["ndcg_after"] / ndcg
             row[search] = f"{before - causes['after']:.4f} ({loss:.1%})"
         count = row["attributes"] = len(causes["edits"])

@@ -17,12 +17,12 @@ PANELS = [
 
 
 def tail_share(lists, graph):
-    return kc.audit(lists, graph=graph).figures["items"]["popularity"]["groups"]["tail"]["share"]
+    return kc.audit(lists, graph=graph).to_dict()["items"]["popularity"]["groups"]["tail"]["share"]
 
 
 def probes(model):
     aucs = leakage(model.user_vectors(), UserGroups.by(model.graph, "gender"), seed=0)
-    return f"{aucs['linear']:.2f} / {aucs['nonlinear']:.2f}"
+    return f"{aucs.linear:.2f} / {aucs.nonlinear:.2f}"
 
 
 def summary(name, fix, seconds):

@@ -45,6 +45,7 @@ def _moved(tensor, *arguments, **options):
 
 class PretendCuda(TorchFunctionMode):
     transfers = 0
+    reads = 0  # of a device's values by Python, such as `tolist` or `if`
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         name, kwargs = func.__name__, kwargs or {}
@@ -62,6 +63,7 @@ class PretendCuda(TorchFunctionMode):
         tensors = list(filter(_is_known, tensors))
         if not any(map(_is_there, tensors)):
             return func(*args, **kwargs)
+        self.reads += name in ("tolist", "item", "__bool__", "__int__", "__float__", "__index__")
         if name in ("numpy", "__array__"):
             raise TypeError("a CUDA tensor cannot be read as numpy")
         if name in ("__getitem__", "__setitem__") and _is_there(args[0]):

@@ -36,6 +36,15 @@ def entries_of(matrix: csr_array, rows: Ints) -> tuple[Ints, Ints]:
     return ranges(starts, matrix.indptr[rows + 1] - starts)
 
 
+def rows_of(matrix: csr_array, rows: Ints) -> csr_array:
+    """matrix[rows], in half the time where there is just one."""
+    if len(rows) != 1:
+        return matrix[rows]
+    own = slice(matrix.indptr[rows[0]], matrix.indptr[rows[0] + 1])
+    starts = np.array([0, own.stop - own.start], matrix.indptr.dtype)
+    return csr_array((matrix.data[own], matrix.indices[own], starts), (1, matrix.shape[1]))
+
+
 def kept_entries(matrix: csr_array, keep: Bools) -> csr_array:
     """The matrix without the entries where `keep` is false."""
     starts = np.concatenate([[0], np.cumsum(keep)], dtype=np.int32)[matrix.indptr]

@@ -113,11 +113,11 @@ def audit(
         subject, user_groups, item_groups, k, min_group=min_group, causes=causes, **options
     )
     if out is None:
-        print(report if style.for_people else json.dumps(report.figures, indent=1))
+        print(report if style.for_people else json.dumps(report.to_dict(), indent=1))
     else:
         report.save(out)
-        for finding in report.figures["findings"]:
-            say(f"{finding['topic']}: {finding['headline']}")
+        for finding in report.findings:
+            say(f"{finding.topic}: {finding.headline}")
         say(f"Wrote {out}")
     breaches = report.breaches(
         max_gap=max_gap, max_disparity=max_disparity, max_gini=max_gini, min_coverage=min_coverage

@@ -50,7 +50,7 @@ def explain(
     proof_budget: Annotated[int | None, typer.Option(help="Sets to score for proofs.")] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
-    batch_size: Annotated[int, typer.Option(min=1, help="Users in a batch.")] = 16,
+    batch_size: Annotated[int, typer.Option(min=1, help="Users in a batch.")] = 32,
     style: Format = Style.AUTO,
     device: Device = "auto",
     ray: Ray = None,

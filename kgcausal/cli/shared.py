@@ -58,7 +58,7 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
+def assignments(option: str, texts: list[str] | None) -> dict[str, Any]:
     pairs = [text.rpartition("=") for text in texts or []]
     for name, _, value in pairs:
         if not name:

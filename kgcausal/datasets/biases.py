@@ -15,7 +15,20 @@ def simulate_fads(
     users: int = 1000, items: int = 400, seed: int = 0, lasting: bool = True
 ) -> Study:
     """Exposure follows passing fads, and with `lasting` also prominence and circles of friends.
-    `value` is the chance of a choice if all were seen; the test rows are the next clicks."""
+    `value` is the chance of a choice if all were seen; the test rows are the next clicks.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+        lasting: Whether prominence and friends steer exposure too.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_fads(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     rng, periods, circles = films.rng, 12, 8
     fads = np.zeros((periods + 1, items))
@@ -42,7 +55,19 @@ def simulate_fads(
 
 def simulate_bubbles(users: int = 800, items: int = 400, seed: int = 0) -> Study:
     """For DecRS. Half of the users spent the first half of their time in one CONTEXT's films, and
-    have left it. Test rows are choices with no such pull."""
+    have left it. Test rows are choices with no such pull.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_bubbles(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     catalogues = films.held[CONTEXT].to_numpy().T
     bubbles = (
@@ -62,7 +87,19 @@ def simulate_bubbles(users: int = 800, items: int = 400, seed: int = 0) -> Study
 
 def simulate_positions(users: int = 1200, items: int = 300, seed: int = 0) -> Study:
     """For PAL. Lower positions are seen less, and some films are put on top whatever their appeal.
-    `value` is the chance of a click once seen."""
+    `value` is the chance of a click once seen.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_positions(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     rng, truth = films.rng, expit(1.5 * films.appeal - 2)
     shown, test, graphs = films.draw(0 * truth, 80), films.draw(np.log(truth), TEST_ROWS), []
@@ -77,7 +114,19 @@ def simulate_positions(users: int = 1200, items: int = 300, seed: int = 0) -> St
 
 def simulate_uplift(users: int = 1200, items: int = 300, seed: int = 0) -> Study:
     """For DLCE. Famous films are bought anyway, and are recommended most. `value` is the chance of
-    a purchase that recommending adds."""
+    a purchase that recommending adds.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_uplift(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     rng, famous = films.rng, films.fame > np.quantile(films.fame, 0.8)
     keen = expit(2 * films.matches - 3)
@@ -93,7 +142,19 @@ def simulate_uplift(users: int = 1200, items: int = 300, seed: int = 0) -> Study
 
 def simulate_clickbait(users: int = 800, items: int = 400, seed: int = 0) -> Study:
     """For CR and HCR. The `cover` draws clicks, the `content` decides likes, and hidden hype makes
-    some films both clicked and liked for now. `value` is the chance of a like without hype."""
+    some films both clicked and liked for now. `value` is the chance of a like without hype.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_clickbait(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     rng, causes = films.rng, films.held[["genre", "setting", "theme"]].to_numpy()
     covers = np.eye(8)[rng.integers(8, size=items)]

@@ -73,6 +73,18 @@ def simulate_films(
     - "quality": only men seek PLANTED out, which makes their choices easier to predict;
     - "fame": Major films are more popular, for no reason that an attribute shows;
     - "nothing": none of these has any effect.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+        planted: The unfairness to plant, if any.
+
+    Returns:
+        The tables and their `graph`, with the attributes that truly drive choices.
+
+    Examples:
+        >>> len(kc.datasets.simulate_films(users=50, items=40).graph.items)
+        40
     """
     check_count("users", users)
     check_count("items", items, minimum=20)

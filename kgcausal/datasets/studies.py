@@ -17,7 +17,20 @@ def simulate_circles(
 ) -> Study:
     """For DENC. Each circle of friends champions some films: its members both see those far more
     often and rate them higher. Test rows are ratings of films at random, as are `random_rows`
-    more training rows for each user."""
+    more training rows for each user.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+        random_rows: For each user.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_circles(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     rng, circles = films.rng, 8
     circle = rng.integers(circles, size=users)
@@ -44,7 +57,19 @@ def simulate_circles(
 
 def simulate_contexts(users: int = 800, items: int = 400, seed: int = 0) -> Study:
     """For CaDSI. Each user's service pushes one CONTEXT's films, which nobody likes for that.
-    Test rows are choices with no push."""
+    Test rows are choices with no push.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_contexts(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     catalogues = films.held[CONTEXT].to_numpy().T
     pushed = catalogues[films.rng.integers(len(catalogues), size=users)]
@@ -56,7 +81,19 @@ def simulate_contexts(users: int = 800, items: int = 400, seed: int = 0) -> Stud
 def simulate_slates(users: int = 1200, items: int = 400, seed: int = 0) -> Study:
     """For HINpolicy. A logging policy favours some films, and for each user one CONTEXT, whatever
     their appeal. The unconfounded log shows films at random. `value` is the fair test,
-    since lists leave out whatever was shown."""
+    since lists leave out whatever was shown.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+
+    Returns:
+        A confounded and an unconfounded log, with the same test rows.
+
+    Examples:
+        >>> len(kc.datasets.simulate_slates(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     rng, catalogues = films.rng, films.held[CONTEXT].to_numpy().T
     favour = rng.normal(0, 1.2, items) + 1.5 * catalogues[rng.integers(len(catalogues), size=users)]
@@ -84,7 +121,20 @@ class Drift:
 
 def simulate_drift(users: int = 800, items: int = 400, seed: int = 0, drifts: bool = True) -> Drift:
     """For CIGC. Time is the confounder: fashions change, and so do half of the users' tastes.
-    Four fifths of the users have new rows."""
+    Four fifths of the users have new rows.
+
+    Args:
+        users, items: How many.
+        seed: For all draws.
+        drifts: False keeps the present like the past.
+
+    Returns:
+        The past, the new rows, and a log wholly from the present.
+
+    Examples:
+        >>> len(kc.datasets.simulate_drift(users=50, items=120).unconfounded.users)
+        50
+    """
     films = Films(users, items, seed)
     rng, past = films.rng, films.appeal
     changed = np.where(rng.random(users) < 0.5, rng.permutation(users), np.arange(users))

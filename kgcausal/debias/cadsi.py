@@ -180,7 +180,23 @@ def _routed(links: SparseOperator, items: Tensor, rounds: int) -> Tensor:
 
 
 class CaDSI(NetworkModel):
-    """Name the relations that steer what users are shown: `CaDSI(context=["shop"])`."""
+    """Intents, with back-door adjustment for context (Wang et al. 2022). See docs/cadsi.md.
+
+    Args:
+        context: The relations that steer what users are shown, such as the shop.
+        adjustment: From 0 to 1. It is 1 with a context, and otherwise the most that costs under 1%
+            of valid NDCG.
+        intents, dim: The number of intents, and the length of each one's vector.
+        routing: The number of rounds in which rows are shared among the intents.
+        id_weight, temperature: As in `LightGCN`.
+        steps, batch_users, batch_items, seed, device, learning_rate, weight_decay, max_steps,
+            validate_every, patience: As in `LightGCN`.
+
+    Examples:
+        >>> log = kc.datasets.simulate_contexts(users=200, items=120).confounded
+        >>> kc.CaDSI(context=kc.datasets.CONTEXT, steps=5).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
 
     name = "cadsi"
     settings_type = CaDSISettings
@@ -198,7 +214,18 @@ class CaDSI(NetworkModel):
         return EDGE_TYPES
 
     def intents(self, top: int = 5) -> pd.DataFrame:
-        """The attributes behind each intent, by their share of what all attributes put into it."""
+        """The attributes behind each intent, by their share of what all attributes put into it.
+
+        Args:
+            top: How many attributes to list for each intent.
+
+        Returns:
+            A row for each intent and attribute.
+
+        Examples:
+            >>> len(kc.CaDSI(intents=2, steps=5).fit(graph).intents(top=3))
+            6
+        """
         check_count("top", top)
         graph, weights = self.graph, self.exact_weights
         network = CaDSINetwork(graph, self.settings, weights)
@@ -216,7 +243,18 @@ class CaDSI(NetworkModel):
         return pd.DataFrame(rows, columns=["intent", "relation", "value", "share"])
 
     def score_parts(self, user: Id, item: Id) -> pd.Series:
-        """What each intent, the context and popularity add to a score. They sum to it."""
+        """What each intent, the context and popularity add to a score. They sum to it.
+
+        Args:
+            user, item: Their ids.
+
+        Returns:
+            A value for each part.
+
+        Examples:
+            >>> len(kc.CaDSI(intents=2, steps=5).fit(graph).score_parts("7", "1"))
+            4
+        """
         users, position = self.graph.users.positions([user]), self.graph.items.position(item)
         encoded = self.encoded
         products = (

@@ -31,10 +31,21 @@ _RESAMPLES = 100
 def compare(
     graph: KnowledgeGraph, models: Mapping[str, Recommender] | Iterable[Recommender], k: int = 10
 ) -> pd.DataFrame:
-    """A row for each model, fitted anew, with each measure and its 95% interval over users.
+    """Fit several models anew, and measure them on the same test rows.
 
-    `verdict` sets a model's debiased recall against the first one's, user by user. A model that
-    lacks something in the data gets a `reason` instead of figures.
+    Args:
+        graph: The data, with test rows.
+        models: Unfitted models, or a name for each. The first is the baseline.
+        k: The length of the lists.
+
+    Returns:
+        A row for each model, with each measure and its 95% interval over users. `verdict` sets its
+        debiased recall against the baseline's, user by user. A model that lacks something in the
+        data gets a `reason` instead of figures.
+
+    Examples:
+        >>> len(kc.compare(graph, [kc.debias.Backbone(steps=20), kc.debias.MACR(steps=20)]))
+        2
     """
     check_count("k", k)
     named = (

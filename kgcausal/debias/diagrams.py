@@ -17,9 +17,18 @@ Nodes = str | Iterable[str]
 
 @dataclass(frozen=True)
 class Diagram:
-    """Diagram("age -> dose -> health, age -> health", "dose", "health").is_back_door("age")
+    """A causal diagram, and what a method claims of it.
 
-    `adjusted` and `mediators` are what a method claims: a back-door set, or a front-door one.
+    Args:
+        arrows: Chains of arrows, with commas between them.
+        treatment, outcome: The effect of the one on the other is sought.
+        adjusted, mediators: A back-door set, or a front-door one.
+        hidden: The variables that are not observed.
+
+    Examples:
+        >>> diagram = kc.debias.Diagram("age -> dose -> health, age -> health", "dose", "health")
+        >>> diagram.is_back_door("age")
+        True
     """
 
     arrows: str

@@ -112,7 +112,23 @@ class HINpolicyNetwork(Network):
 
 
 class HINpolicy(NetworkModel):
-    """For logs of what was shown. `model.graph` keeps the clicks alone as its interactions."""
+    """A policy learnt from the log of what another one showed (Wang et al. 2022).
+
+    `model.graph` keeps the clicks alone as its interactions. See docs/hinpolicy.md.
+
+    Args:
+        clip: The largest weight, as a multiple of the median row's.
+        weighted: False ignores the propensities, and is the plain baseline.
+        paths, dim: The number of meta-paths, and the length of each one's vector.
+        id_weight, temperature: As in `LightGCN`.
+        steps, batch_users, batch_items, seed, device, learning_rate, weight_decay, max_steps,
+            validate_every, patience: As in `LightGCN`.
+
+    Examples:
+        >>> log = kc.datasets.simulate_slates(users=200, items=120).confounded
+        >>> kc.HINpolicy(steps=5).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
 
     name = "hinpolicy"
     settings_type = HINpolicySettings

@@ -27,10 +27,24 @@ def policy_value(
     cap: float | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """A row for each estimator, with its value and 95% interval. See docs/evaluation.md.
+    """Estimate what a new policy would earn, from the log of an old one. See docs/evaluation.md.
 
-    `log` has item, propensity and a reward or click, for each thing shown; for slates, also slate
-    and position. `target` has item, probability, and any columns of the log that those depend on.
+    Args:
+        log: The columns item, propensity, and reward or click, for each thing shown. Slates also
+            have slate and position.
+        target: The columns item and probability, and any columns of the log that those depend on.
+        context: Columns of the log for the reward model to read.
+        cap: The largest weight of capped estimators: by default, the root of the log's length.
+        seed: For the reward model's folds.
+
+    Returns:
+        A row for each estimator, with its value and 95% interval.
+
+    Examples:
+        >>> log = pd.DataFrame({"item": ["a", "b"] * 50, "propensity": 0.5, "click": [1, 0] * 50})
+        >>> always_a = pd.DataFrame({"item": ["a"], "probability": [1.0]})
+        >>> float(kc.debias.policy_value(log, always_a)["value"].iloc[0])
+        1.0
     """
     for name, table, needed in (
         ("log", log, ["item"]),

@@ -24,11 +24,19 @@ _PAIRS_AT_ONCE = 1 << 13
 
 
 class Propensities:
-    """For one graph's train rows, and for any other rows with the same columns.
+    """The chance that each train row was observed, and any other row with the same columns.
 
-    They are clipped from below at the train rows' median over `clip`. `auto` takes the propensity
-    column if there is one, and else a logistic regression. `naive-bayes` takes the ratings of items
-    that were shown at random as `random_ratings`.
+    Args:
+        graph: The data.
+        method: `auto` takes the propensity column if there is one, and else a logistic regression.
+            docs/evaluation.md lists the others.
+        clip: None is under the train rows' median over this.
+        random_ratings: For `naive-bayes`: the ratings of items that were shown at random.
+        seed: For the samples that methods draw.
+
+    Examples:
+        >>> len(kc.debias.Propensities(graph).of(graph.train)) == len(graph.train)
+        True
     """
 
     def __init__(

@@ -35,10 +35,8 @@ class Catalogue:
         self.base_rates = np.append(self.holders @ self.popularity / max(len(graph.train), 1), 0)
         # As in all of these tables, the last entry is for NONE.
         relation_of, count = graph.attributes.relation_of, len(graph.attributes.relations)
-        self.device, self.relations = (
-            model.device,
-            sent(np.append(relation_of, count), model.device),
-        )
+        self.device = model.device
+        self.relations = sent(np.append(relation_of, count), model.device)
         self.relation_starts = relation_of.searchsorted(np.arange(count + 1)).tolist()
         self.to_attributes = SparseOperator(graph.item_attributes.matrix, self.relations.double())
 

@@ -27,13 +27,14 @@ from kgcausal.explain.table import SCHEMA, table_of
 from kgcausal.explain.wording import ordinal
 from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
+from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.runtime.shards import in_shards
 from kgcausal.whatif import Evaluator
 from kgcausal.whatif.cases import BaseRanking
+from kgcausal.whatif.ragged import at_once
 
 SAMPLER = "sampler"  # its name among a model's saved parts
 BATCH_SIZE = 32
-_CELLS = {"cpu": 1 << 22, "cuda": 1 << 26}  # users x items, or x attributes, solved together
 
 
 class Explainer:
@@ -302,9 +303,8 @@ class Explainer:
     @property
     def _users_at_once(self) -> int:
         graph = self.model.graph
-        return max(
-            _CELLS[self.model.device.type] // max(len(graph.items), len(graph.attributes)), 1
-        )
+        widest = max(len(graph.items), len(graph.attributes))
+        return at_once(CELLS_AT_ONCE // widest, self.model.device)
 
     def _lists(self, question: Question, users: Ints) -> list[Explanation]:
         inquiry, chunks = Inquiry(self.model, question), slices(len(users), self._users_at_once)
@@ -351,10 +351,8 @@ class Explainer:
                 break
             space, search = kind(cases.take(left)), self._search_for(question)
             search = "greedy" if search == "policy" and not space.is_walkable else search
-            policy, spent = (
-                self._sampler() if search == "policy" else None,
-                results.total("evaluations"),
-            )
+            policy = self._sampler() if search == "policy" else None
+            spent = results.total("evaluations")
             solution = Solver(space, search, policy, spent[left]).solve()
             results.attempts.append(Attempt(left, space, search, solution))
             left = np.delete(left, solution.owners)

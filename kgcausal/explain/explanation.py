@@ -18,6 +18,11 @@ class Explanation:
 
     It is a claim about this model with these weights, not about one trained again.
     docs/explanations.md defines every field.
+
+    Examples:
+        >>> why = kc.Explainer(model).explain("7", model.recommend("7")["item"][9])
+        >>> why.status, why.rank, why.new_rank > 10
+        ('found', 10, True)
     """
 
     user: str
@@ -49,7 +54,15 @@ class Explanation:
         return self.status == "found"
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
+        """As plain values.
+
+        Returns:
+            Every field but the titles, ready for JSON.
+
+        Examples:
+            >>> next(kc.Explainer(model).explain_all("7")).to_dict()["rank"]
+            1
+        """
         figures = vars(self) | {
             "edits": [edit.to_dict() for edit in self.edits],
             "paths": [dict(path) for path in self.paths],
@@ -59,7 +72,14 @@ class Explanation:
         return figures
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write its drawing to a .svg, .png or .pdf file, a page to .html, or itself to .json."""
+        """Write it to a file.
+
+        Args:
+            path: A drawing as .svg, .png or .pdf, a page as .html, or its fields as .json.
+
+        Examples:
+            >>> next(kc.Explainer(model).explain_all("7")).save("why.svg")
+        """
         from kgcausal.report.pages import write_explanation
 
         write_explanation(self, Path(path))

@@ -42,10 +42,8 @@ def view_of(cases: InquiryCases, attributes: Tensor, swaps: bool) -> View:
 
 def walk_features(cases: InquiryCases, walks: Tensor, items: Tensor, overlaps: Tensor) -> Tensor:
     """For each walk: what it takes out and puts in, and what the item that it reaches is like."""
-    owners, span = (
-        positions(len(cases), walks)[:, None, None],
-        len(cases.inquiry.graph.attributes) + 1,
-    )
+    owners = positions(len(cases), walks)[:, None, None]
+    span = len(cases.inquiry.graph.attributes) + 1
     pairs, places = (owners[..., None, None] * span + walks[..., OLD:] + 1).unique(
         return_inverse=True
     )

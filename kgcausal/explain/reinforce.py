@@ -32,10 +32,8 @@ _SETTINGS = Settings(learning_rate=0.03, weight_decay=0.0, validate_every=15, pa
 def train_policy(model: Recommender, users: Ints, seed: int) -> Policy:
     graph, rng = model.graph, np.random.default_rng(seed)
     policy = Policy(len(graph.attributes.relations), seed).to(model.device, torch.float64)
-    k, widest = (
-        min(Question().k, max(len(graph.items) // 4, 1)),
-        max(len(graph.items), len(graph.attributes)),
-    )
+    k = min(Question().k, max(len(graph.items) // 4, 1))
+    widest = max(len(graph.items), len(graph.attributes))
     users = rng.permutation(users)[: min(_USERS, max(8 * CELLS_AT_ONCE // widest, 1))]
     cases = Inquiry(model, Question(k=k)).lists_of(users)
     cases = cases.take(cases.with_rivals)

@@ -18,7 +18,15 @@ from kgcausal.explain.policy import Policy
 from kgcausal.explain.spaces import Space
 from kgcausal.graph.changes import NONE, TYPE
 from kgcausal.models.ranking import CELLS_AT_ONCE
-from kgcausal.whatif.ragged import best_first, lexsort, places_in_runs, positions, sent, where
+from kgcausal.whatif.ragged import (
+    at_once,
+    best_first,
+    lexsort,
+    places_in_runs,
+    positions,
+    sent,
+    where,
+)
 from kgcausal.whatif.scorer import Scorer
 from kgcausal.whatif.subsets import few_subsets
 
@@ -68,11 +76,9 @@ class Solver:
         """`spent` is what other kinds have already used of each case's budget."""
         question, cost = space.question, space.scorer.cost
         self._space, self._search_by, self._policy, self._spent = space, search, policy, spent
-        self._wanted, self._budget, self._cheap = (
-            1 + question.alternatives,
-            question.budget,
-            cost <= _CHEAP,
-        )
+        self._wanted = 1 + question.alternatives
+        self._budget = question.budget
+        self._cheap = cost <= _CHEAP
         self._proof_budget = (
             _PROOF_WORK // cost if question.proof_budget is None else question.proof_budget
         )
@@ -119,10 +125,8 @@ class Solver:
                 waiting, size, self._proof_budget - self._proved[waiting]
             ):
                 if len(owners):
-                    margins, scored = (
-                        space.margins(owners, changes),
-                        owners.bincount(minlength=count),
-                    )
+                    margins = space.margins(owners, changes)
+                    scored = owners.bincount(minlength=count)
                     flipped = where(margins < 0)
                     hit = owners[flipped].bincount(minlength=count) > 0
                     first = hit & (self._smallest == _NEVER)
@@ -133,10 +137,8 @@ class Solver:
                         self._evaluations += (finding := scored * first)
                         scored -= finding
                     else:  # a budget that the caller set also bounds what a proof may find
-                        cleared, flipped = (
-                            cleared[~first[cleared]],
-                            flipped[~first[owners[flipped]]],
-                        )
+                        cleared = cleared[~first[cleared]]
+                        flipped = flipped[~first[owners[flipped]]]
                     self._proof_evaluations += scored
                     self._keep_minimal(owners[flipped], changes[flipped], margins[flipped])
                 self._cleared[cleared] = size
@@ -152,7 +154,7 @@ class Solver:
             return
         cells = max(len(graph.items), len(graph.attributes), 1 << (12 + space.question.max_edits))
         places = waiting.cpu().numpy()
-        for chunk in slices(len(places), CELLS_AT_ONCE // cells):
+        for chunk in slices(len(places), at_once(CELLS_AT_ONCE // cells, space.device)):
             some, owners = type(space)(space.cases.take(places[chunk])), waiting[chunk]
             candidates = self._proposed(some, owners, count)
             real = candidates[:, :, 0, TYPE] != NONE
@@ -181,10 +183,8 @@ class Solver:
         growth = 16 if self._cheap else 4 if cost < Scorer.cost else 1
         while len((cells := real[:, start : start + step].nonzero()).T[0]):
             rows, changes = cells[:, 0], candidates[cells[:, 0], start + cells[:, 1]]
-            margins, scored = (
-                self._space.margins(owners[rows], changes),
-                owners[rows].bincount(minlength=count),
-            )
+            margins = self._space.margins(owners[rows], changes)
+            scored = owners[rows].bincount(minlength=count)
             self._evaluations += (finding := scored * (self._smallest == _NEVER))
             self._proof_evaluations += scored - finding
             if len(flipped := where(margins < 0)):
@@ -209,11 +209,9 @@ class Solver:
             )
             if not len(rows):
                 continue
-            changes, found, proper = (
-                seeds[rows[:, None], subsets[picks]],
-                margins[rows],
-                where(sizes[rows] > size),
-            )
+            changes = seeds[rows[:, None], subsets[picks]]
+            found = margins[rows]
+            proper = where(sizes[rows] > size)
             found[proper] = self._space.margins(owners[rows[proper]], changes[proper])
             self._proof_evaluations += owners[rows[proper]].bincount(minlength=count)
             if len(flipped := where(found < 0)):
@@ -228,10 +226,8 @@ class Solver:
         """Of flips of one size. Where a case has a smaller flip, some of them are not minimal."""
         if not len(owners):
             return
-        flips, doubted = (
-            self._rated(owners, changes, margins),
-            self._smallest[owners] < changes.shape[1],
-        )
+        flips = self._rated(owners, changes, margins)
+        doubted = self._smallest[owners] < changes.shape[1]
         if not doubted.any():
             self._add(flips)
             return

@@ -1,6 +1,6 @@
 """The path sampler's attention policy, turned on the causes of a disparity, after CFairER.
 
-Attention prunes the suspects to a few actions. A logging policy that explores among those picks
+Attention prunes the candidates to a few actions. A logging policy that explores among those picks
 what is tried, and the policy learns from the whole log, corrected by clipped importance weights.
 """
 

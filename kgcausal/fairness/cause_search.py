@@ -38,10 +38,8 @@ class Candidates:
     def of(cls, model: Recommender, disparity: Disparity, lists: Ints) -> Candidates:
         graph, parts = model.graph, []
         for edge_type in (EdgeType.ITEM_ATTRIBUTES, EdgeType.USER_ATTRIBUTES):
-            vocabulary, holders = (
-                graph.vocabulary(edge_type),
-                row_sizes(graph.edges(edge_type).reverse),
-            )
+            vocabulary = graph.vocabulary(edge_type)
+            holders = row_sizes(graph.edges(edge_type).reverse)
             p_values = disparity.association(graph, edge_type, lists)
             eligible = (holders >= 2) & ~np.isnan(p_values) & (edge_type in model.responds_to)
             if edge_type is EdgeType.USER_ATTRIBUTES:
@@ -74,8 +72,8 @@ _SIDES: dict[EdgeType, Literal["user"] | None] = {
 class Round:
     """What a guide knows when it picks. Gains are shares of the first disparity."""
 
-    open: Ints  # the suspects that are not yet in the set
-    estimates: Floats  # first-order gains, for all suspects
+    open: Ints  # the candidates that are not yet in the set
+    estimates: Floats  # first-order gains, for all candidates
     measured: Floats  # the gain at the last try; NaN if there was none
     progress: float
 
@@ -103,7 +101,7 @@ class Greedy:
 
 
 class Trials:
-    """The disparity after removing sets of suspects, each set scored once."""
+    """The disparity after removing sets of candidates, each set scored once."""
 
     def __init__(
         self, population: Population, disparity: Disparity, candidates: Candidates
@@ -142,7 +140,7 @@ class Trials:
         return len(self._known)
 
     def estimates(self, chosen: Sequence[int]) -> Floats:
-        """The first-order gain of removing each suspect next."""
+        """The first-order gain of removing each candidate next."""
         candidates, population = self.candidates, self.population
 
         def contributions(items: Ints) -> Floats:
@@ -161,7 +159,7 @@ class Trials:
 
 
 def growing_sets(trials: Trials, guide: Guide, most: int) -> Iterator[list[int]]:
-    """Ever larger sets, each one suspect more than the last and with a smaller disparity."""
+    """Ever larger sets, each one candidate more than the last and with a smaller disparity."""
     count, start = len(trials.candidates.edits), max(trials([]), 1e-12)
     chosen: list[int] = []
     measured, estimates, idle = np.full(count, np.nan), None, 0

@@ -15,6 +15,7 @@ from kgcausal.base.options import Options
 from kgcausal.fairness.cause_policy import CausePolicy
 from kgcausal.fairness.cause_search import Candidates, Greedy, Trials, growing_sets
 from kgcausal.fairness.disparities import Disparity, QualityGap
+from kgcausal.fairness.figures import Causes, Effect
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.graph import EdgeType
 from kgcausal.models import Recommender
@@ -33,8 +34,10 @@ class CauseOptions(Options):
     seed: int = Field(default=0, ge=0, lt=2**63)
 
 
-def no_causes(status: str, reason: str, before: float | None = None) -> dict[str, Any]:
-    return {"status": status, "edits": [], "before": before, "after": before, "reason": reason}
+def no_causes(
+    status: Literal["not_found", "unsupported"], reason: str, before: float | None
+) -> Causes:
+    return Causes(status=status, edits=[], before=before, after=before, reason=reason)
 
 
 def reads_attributes(model: Recommender) -> bool:
@@ -67,7 +70,7 @@ def quality_gaps(
 @dataclass(frozen=True)
 class Choice:
     trials: Trials  # on all of the users that the choice may see
-    members: list[int]  # suspects, in the order in which they were added
+    members: list[int]  # candidates, in the order in which they were added
     reached: bool
     evaluations: int
 
@@ -110,7 +113,7 @@ def _shrunk(trials: Trials, members: list[int], fraction: float) -> list[int]:
 
 def find_causes(
     model: Recommender, chosen_on: Disparity, shown_on: Disparity, k: int, options: CauseOptions
-) -> dict[str, Any]:
+) -> Causes:
     with small_products():
         choice = choose(model, chosen_on, k, options)
         members, fraction, candidates = choice.members, options.fraction, choice.trials.candidates
@@ -133,7 +136,7 @@ def find_causes(
         alone = {member: outcome([member]) for member in members}
     members = sorted(members, key=lambda member: alone[member][0])
     found = choice.reached and after <= (1 - fraction) * before
-    figures = {
+    figures: dict[str, Any] = {
         "status": "found" if found else "not_found",
         "edits": [candidates.edits[member].to_dict() for member in members],
         "before": before,
@@ -143,24 +146,23 @@ def find_causes(
         "ndcg_before": ndcg,
         "ndcg_after": ndcg_after,
         "effects": [
-            {
-                "cut": before - left,
-                "ndcg_cost": None if ndcg is None or kept is None else ndcg - kept,
-            }
+            Effect(
+                cut=before - left, ndcg_cost=None if ndcg is None or kept is None else ndcg - kept
+            )
             for left, kept in map(alone.__getitem__, members)
         ],
         "evaluations": choice.evaluations,
     }
     if found:
         minimal = len(members) <= _ALL_SUBSETS_UP_TO
-        return figures | {"minimality": "minimal" if minimal else "irreducible"}
+        return Causes(**figures, minimality="minimal" if minimal else "irreducible")
     if choice.reached:
         reason = "these cut the gap enough on the rows that chose them, but not on the test rows"
     else:
         reason = (
             f"no set was found that cuts the disparity by {fraction:.0%}; this one came closest"
         )
-    return figures | {"reason": reason}
+    return Causes(**figures, reason=reason)
 
 
 @dataclass(frozen=True)
@@ -169,7 +171,7 @@ class _Outcomes:
     test: Holdout
 
     def __call__(self, members: Sequence[int]) -> tuple[float, float | None]:
-        """The disparity and the test NDCG without these suspects."""
+        """The disparity and the test NDCG without these candidates."""
         lists: Ints = self.trials.lists(members)
         disparity, k = self.trials.disparity, self.trials.population.k
         return disparity.measure(disparity.users, lists[disparity.users]), self.test.means(

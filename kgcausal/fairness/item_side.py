@@ -6,50 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from kgcausal.base.arrays import Ints, column_sizes, slices
+from kgcausal.base.arrays import Ints, slices
+from kgcausal.fairness.figures import ItemGroup, ItemSide, Shown
 from kgcausal.fairness.item_groups import ItemGroups, merits
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.metrics.exposure import disparity, exposure, ndkl
-from kgcausal.metrics.ranking import position_weights
 from kgcausal.metrics.significance import ALPHA, draws_for, p_value
 
 _CELLS = 1 << 20
+_NO_ROWS = "the group has no training rows"
 
 
-def exposure_by_group(
-    groups: ItemGroups, graph: KnowledgeGraph, lists: Ints, p: float
-) -> dict[str, Any]:
-    """`p` is from `chance_of`, after the allowance for other tests."""
-    shares = groups.slot_shares(lists)
-    training = groups.shares(column_sizes(graph.train.matrix))
-    columns = {
-        "n": column_sizes(groups.membership),
-        "share": shares,
-        "exposure": groups.slot_shares(lists, position_weights(lists.shape[1])),
-        "target": groups.target,
-        "catalogue": groups.membership.mean(axis=0),
-        "merit": groups.shares(merits(graph)),
-        "training": training,
-    }
-    rows: dict[str, dict[str, Any]] = {}
+def exposure_by_group(groups: ItemGroups, shown: Shown, p: float) -> ItemSide:
+    """Without its causes. `p` is from `exposure_p_value`, after the allowance for other tests."""
+    columns, rows = ItemGroup.measured(shown, groups), {}
     for group, label in enumerate(groups.labels):
-        rows[label] = row = {name: values[group].item() for name, values in columns.items()}
+        row = {name: values[group].item() for name, values in columns.items()}
         if row["training"]:
-            row["amplification"] = row["share"] / row["training"]
+            rows[label] = ItemGroup(**row, amplification=row["share"] / row["training"])
         else:
-            row |= {"amplification": None, "reason": "the group has no training rows"}
-    figures: dict[str, Any] = {
-        "groups": rows,
-        "against": groups.against,
-        "disparity": disparity(shares, groups.target),
-        "training_disparity": disparity(training, groups.target),
-        "p_value": p,
-        "significant": p <= ALPHA,
-        "ndkl": ndkl(lists, groups.membership, groups.target),
-    }
-    if np.isinf(figures["ndkl"]):
-        figures |= {"ndkl": None, "reason": "ndkl: a group with a target of zero has slots"}
-    return figures
+            rows[label] = ItemGroup(**row, amplification=None, reason=_NO_ROWS)
+    skew: dict[str, Any] = {"ndkl": ndkl(shown.lists, groups.membership, groups.target)}
+    if np.isinf(skew["ndkl"]):
+        skew = {"ndkl": None, "reason": "ndkl: a group with a target of zero has slots"}
+    return ItemSide(
+        groups=rows,
+        against=groups.against,
+        disparity=disparity(columns["share"], groups.target),
+        training_disparity=disparity(columns["training"], groups.target),
+        p_value=p,
+        significant=p <= ALPHA,
+        causes=None,
+        **skew,
+    )
 
 
 def exposure_p_value(
@@ -71,11 +60,9 @@ def exposure_p_value(
         dues = membership @ (groups.target / membership.sum(axis=0))
         if slots[dues == 0].any():
             return p_value(np.zeros(draws), observed)
-        membership, values, dues = (
-            membership[dues > 0],
-            slots[dues > 0] / dues[dues > 0],
-            dues[dues > 0],
-        )
+        membership = membership[dues > 0]
+        values = slots[dues > 0] / dues[dues > 0]
+        dues = dues[dues > 0]
         expected = dues @ membership / dues.sum()
     null = []
     for chunk in slices(draws, _CELLS // count):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from kgcausal.base.arrays import Floats, Ints
+from kgcausal.fairness.figures import Probes
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.runtime.threads import small_products
 
@@ -22,16 +22,16 @@ def probed_users(groups: UserGroups) -> Ints:
     return np.flatnonzero(groups.labelled & (sizes[groups.of_user] >= FEWEST_PROBED))
 
 
-def leakage(vectors: Floats | None, groups: UserGroups, seed: int) -> dict[str, Any]:
+def leakage(vectors: Floats | None, groups: UserGroups, seed: int) -> Probes:
     users = np.random.default_rng(seed).permutation(probed_users(groups))[:_MOST_USERS]
     users = users[np.bincount(groups.of_user[users])[groups.of_user[users]] >= 2 * _FOLDS]
     labels = groups.of_user[users]
     if vectors is None or len(np.unique(labels)) < 2:
         few = f"fewer than two groups have {FEWEST_PROBED} users"
         reason = "there are no user vectors to probe" if vectors is None else few
-        return {"linear": None, "nonlinear": None, "reason": reason}
-    aucs = {kind: probe_auc(vectors[users], labels, kind, seed) for kind in ("linear", "nonlinear")}
-    return aucs | {"users": len(users)}
+        return Probes(linear=None, nonlinear=None, reason=reason)
+    aucs = [probe_auc(vectors[users], labels, kind, seed) for kind in ("linear", "nonlinear")]
+    return Probes(linear=aucs[0], nonlinear=aucs[1], users=len(users))
 
 
 def probe_auc(vectors: Floats, labels: Ints, kind: str, seed: int = 0) -> float:

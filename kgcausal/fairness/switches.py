@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from kgcausal.base.arrays import Ints
+from kgcausal.fairness.figures import Switches
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.graph import UserAttributeEdit
 from kgcausal.models import Recommender
@@ -18,18 +17,16 @@ from kgcausal.whatif import Evaluator
 _USERS = 300
 
 
-def switch_effects(
-    model: Recommender, groups: UserGroups, lists: Ints, seed: int
-) -> dict[str, Any]:
+def switch_effects(model: Recommender, groups: UserGroups, lists: Ints, seed: int) -> Switches:
     """Each sampled user alone gets the values of a random user from another group."""
     graph, rng = model.graph, np.random.default_rng(seed)
     columns = [column for column in groups.columns if column in model.user_columns]
     if not columns:
-        return {"reads": False, "lists_changed": 0.0, "items_changed": 0.0}
+        return Switches(reads=False, lists_changed=0.0, items_changed=0.0)
     users = np.flatnonzero(groups.labelled & (lists[:, 0] != EMPTY))
     if len(np.unique(groups.of_user[users])) < 2:
         reason = "there is no other group to switch to"
-        return {"reads": True, "lists_changed": None, "items_changed": None, "reason": reason}
+        return Switches(reads=True, lists_changed=None, items_changed=None, reason=reason)
 
     def cells(user: int) -> dict[str, str]:
         return dict(graph.user_vocabulary[a] for a in graph.user_attributes.of(user))
@@ -48,9 +45,9 @@ def switch_effects(
             after = order_of(evaluator.scores(name, [edits]).to_numpy()[0])[: len(before)]
             shares.append(1 - np.isin(before, after).mean())
             bar.update()
-    return {
-        "reads": True,
-        "lists_changed": float(np.mean(np.array(shares) > 0)),
-        "items_changed": float(np.mean(shares)),
-        "users": len(sample),
-    }
+    return Switches(
+        reads=True,
+        lists_changed=float(np.mean(np.array(shares) > 0)),
+        items_changed=float(np.mean(shares)),
+        users=len(sample),
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kgcausal.base.arrays import Floats, Ints
+from kgcausal.fairness.figures import NdcgGap, RecallGap, UserGroup
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.metrics.gaps import Gap, GapTest, adjusted_for, margins_of, variance_inflation
 
@@ -28,7 +29,7 @@ class QualityComparison:
     ) -> None:
         """`quality` has each metric for each user, with NaN for those without test rows."""
         self.groups, self._quality, self._history = groups, quality, history
-        self._min_group, self._tested = min_group, ~np.isnan(quality["ndcg"])
+        self.min_group, self._tested = min_group, ~np.isnan(quality["ndcg"])
         self._counts = np.bincount(groups.of_user[self._tested], minlength=len(groups.labels))
         self._judged = np.flatnonzero(self._counts >= min_group)
         self.test: GapTest | None = None
@@ -42,23 +43,23 @@ class QualityComparison:
             inflations.append(inflation)
         self.test = GapTest(np.array(values), codes, np.random.default_rng(seed), inflations, tests)
 
-    def figures(self, allowance: int) -> dict[str, Any]:
-        rows = self._rows()
-        figures: dict[str, Any] = {"groups": rows, "min_group": self._min_group}
+    def figures(self, allowance: int) -> tuple[dict[str, UserGroup], NdcgGap]:
         if self.test is None:
-            reason = f"fewer than two groups have {self._min_group} users with test rows"
-            return figures | {"gap": _undefined(reason)}
+            reason = f"fewer than two groups have {self.min_group} users with test rows"
+            return self._rows({}), _undefined(reason)
         labels = [self.groups.labels[group] for group in self._judged]
         ndcg, recall, *adjusted = self.test.gaps(allowance)
-        gap = _figures(ndcg, "ndcg", labels) | {"recall": _figures(recall, "recall", labels)}
-        gap["adjusted"] = (
-            _figures(adjusted[0], "ndcg", labels) if adjusted else _undefined(_NO_OVERLAP)
+        like_with_like, means = _undefined(_NO_OVERLAP), {}
+        if adjusted:
+            like_with_like = NdcgGap(**_figures(adjusted[0], "ndcg", labels))
+            means = dict(zip(labels, map(_in_range, adjusted[0].means), strict=True))
+        return self._rows(means), NdcgGap(
+            **_figures(ndcg, "ndcg", labels),
+            recall=RecallGap(**_figures(recall, "recall", labels)),
+            adjusted=like_with_like,
         )
-        for label, mean in zip(labels, adjusted[0].means, strict=True) if adjusted else ():
-            rows[label]["adjusted"] = _in_range(mean)
-        return figures | {"gap": gap}
 
-    def _rows(self) -> dict[str, dict[str, Any]]:
+    def _rows(self, adjusted: dict[str, float]) -> dict[str, UserGroup]:
         of_user, tested, rows = self.groups.of_user, self._tested, {}
         present, codes = np.unique(of_user[tested], return_inverse=True)
         margins = margins_of(self._quality["ndcg"][tested], codes) if len(present) else np.empty(0)
@@ -67,9 +68,10 @@ class QualityComparison:
             row: dict[str, Any] = {
                 "n": int(members.sum()),
                 "tested": count,
-                "small": count < self._min_group,
+                "small": count < self.min_group,
                 "history": float(self._history[members].mean()),
-                **dict.fromkeys(("ndcg", "interval", "adjusted", "recall")),
+                "adjusted": adjusted.get(label),
+                **dict.fromkeys(("ndcg", "interval", "recall")),
             }
             if count:
                 row |= {
@@ -79,7 +81,7 @@ class QualityComparison:
                 row["interval"] = [_in_range(row["ndcg"] + side * margin) for side in (-1, 1)]
             else:
                 row["reason"] = "no user of this group has test rows"
-            rows[label] = row
+            rows[label] = UserGroup(**row)
         return rows
 
 
@@ -88,8 +90,8 @@ def _in_range(value: float) -> float:
     return min(max(float(value), 0.0), 1.0)
 
 
-def _undefined(reason: str) -> dict[str, Any]:
-    return {"ndcg": None, "interval": None, "reason": reason}
+def _undefined(reason: str) -> NdcgGap:
+    return NdcgGap(ndcg=None, interval=None, reason=reason)
 
 
 def _figures(gap: Gap, metric: str, labels: list[str]) -> dict[str, Any]:

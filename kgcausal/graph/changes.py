@@ -1,6 +1,6 @@
 """Edits as positions: the form that searches and evaluators work on.
 
-A change is four integers: layer, source, old target, new target. It removes the edge to the old
+A change is four integers: edge type, source, old target, new target. It removes the edge to the old
 target and adds the edge to the new one; NONE stands for no edge. A batch of candidates is an
 array of shape (candidates, changes, 4), padded with changes that are NONE throughout.
 """
@@ -62,7 +62,7 @@ def unpadded(changes: Ints) -> Ints:
 
 
 def net_signs(changes: Ints) -> Signs:
-    """For each layer, the edges that end up removed (-1) or added (+1)."""
+    """For each edge type, the edges that end up removed (-1) or added (+1)."""
     counts: dict[EdgeType, Counter[tuple[int, int]]] = defaultdict(Counter)
     for edge_type, source, old, new in unpadded(changes).tolist():
         counts[EdgeType(edge_type)][source, old] -= 1
@@ -122,10 +122,8 @@ def _steps(graph: KnowledgeGraph, edit: Edit) -> Iterator[tuple[EdgeType, int, i
                 edge_type, name = EdgeType.USER_ATTRIBUTES, edit.user
             else:
                 edge_type, name = EdgeType.FACTS, edit.head
-            source, vocabulary = (
-                graph.sources(edge_type).position(name),
-                graph.vocabulary(edge_type),
-            )
+            source = graph.sources(edge_type).position(name)
+            vocabulary = graph.vocabulary(edge_type)
             yield edge_type, source, vocabulary.position(edit.relation, edit.value), add
             if edit.new_value is not None:
                 yield edge_type, source, vocabulary.position(edit.relation, edit.new_value), True

@@ -35,7 +35,7 @@ class EdgeType(IntEnum):
 
     @property
     def field(self) -> str:
-        """The name of this layer's edges on a KnowledgeGraph."""
+        """The name of these edges on a KnowledgeGraph."""
         return "train" if self is EdgeType.INTERACTIONS else self.name.lower()
 
 

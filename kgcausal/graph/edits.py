@@ -14,7 +14,12 @@ Op = Literal["remove", "add", "replace"]
 
 @dataclass(frozen=True)
 class Edit:
-    """One change to the graph. Use a subclass, or `Edit.from_dict`."""
+    """One change to the graph. Wherever edits are taken, the dicts of `from_dict` do as well.
+
+    Examples:
+        >>> kc.Edit.from_dict({"op": "remove", "user": "7", "item": "1"}).op
+        'remove'
+    """
 
     op: Op
     ops: ClassVar[tuple[str, ...]] = ("remove", "add", "replace")
@@ -31,10 +36,33 @@ class Edit:
             raise EditError(f"new_value goes with replace, and only with it: {self.to_dict()}")
 
     def to_dict(self) -> dict[str, str]:
+        """As plain values.
+
+        Returns:
+            What `from_dict` takes.
+
+        Examples:
+            >>> kc.Edit.from_dict({"op": "add", "user": 7, "item": 1}).to_dict()
+            {'op': 'add', 'user': '7', 'item': '1'}
+        """
         return {name: value for name, value in vars(self).items() if value is not None}
 
     @staticmethod
     def from_dict(form: Mapping[str, Any]) -> Edit:
+        """Make the kind of edit that the keys call for. docs/data.md lists them.
+
+        Args:
+            form: `op`, and the ends of the edge: such as user and item, or item, relation and
+                value.
+
+        Returns:
+            The edit.
+
+        Examples:
+            >>> form = {"op": "remove", "item": "1", "relation": "genre", "value": "War"}
+            >>> kc.Edit.from_dict(form).value
+            'War'
+        """
         given = {name: value for name, value in form.items() if value is not None}
         for edit_type in Edit.__subclasses__():
             required = {field.name for field in fields(edit_type) if field.default is MISSING}

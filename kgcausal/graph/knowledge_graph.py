@@ -34,6 +34,10 @@ class KnowledgeGraph:
     """Users, items, attributes and the edges between them. It never changes: edits make copies.
 
     Build one with `kgcausal.load` or `KnowledgeGraph.from_tables`.
+
+    Examples:
+        >>> len(graph.users), len(graph.items)
+        (500, 300)
     """
 
     users: IdMap
@@ -73,10 +77,28 @@ class KnowledgeGraph:
         min_rating: float | None = None,
         day_first: bool | None = None,
     ) -> KnowledgeGraph:
-        """Build a graph from DataFrames. `interactions` and `train` are two names for one table.
+        """Build a graph from DataFrames. docs/data.md lists each table's columns.
 
-        A row rated under `min_rating`, or with a click or label of 0, is no positive: models do not
-        learn it as a like, and lists leave its item out.
+        Args:
+            interactions: The columns user and item, and others such as rating and timestamp.
+            train, valid, test: The same, already split. `train` is another name for `interactions`.
+            left_out: Pairs that lists leave out, and that models do not learn from.
+            attributes: The columns item, relation and value.
+            triples: Facts about those values, in the columns head, relation and tail.
+            items, users: A row for each, with titles, or with columns such as gender.
+            friends: Pairs of users.
+            features: For each modality, a table with a vector for each item.
+            min_rating: A row rated under it is no positive, nor is one with a click or label of 0.
+                Models do not learn it as a like, and lists leave its item out.
+            day_first: Whether 01/02/2020 is in February, where the dates do not show it.
+
+        Returns:
+            The graph.
+
+        Examples:
+            >>> rows = pd.DataFrame({"user": ["ann", "ann"], "item": ["a", "b"], "rating": [5, 1]})
+            >>> kc.KnowledgeGraph.from_tables(rows, min_rating=4).history("ann")
+            ['a']
         """
         from kgcausal.graph.build import build_graph, named_tables
 
@@ -113,32 +135,83 @@ class KnowledgeGraph:
         return replace(self, train=train, valid=valid, positives=positives)
 
     def tables(self) -> dict[str, Any]:
-        """The graph as DataFrames, keyed as `from_tables` takes them."""
+        """The graph as DataFrames.
+
+        Returns:
+            The tables, keyed as `from_tables` takes them.
+
+        Examples:
+            >>> len(kc.KnowledgeGraph.from_tables(**graph.tables()).items)
+            300
+        """
         from kgcausal.graph.unbuild import tables_of
 
         return tables_of(self)
 
     def to_scipy(self) -> csr_array:
-        """The training rows, as ones: a row for each of `users`, a column for each of `items`."""
+        """The training rows as a sparse matrix.
+
+        Returns:
+            Ones, with a row for each of `users` and a column for each of `items`.
+
+        Examples:
+            >>> graph.to_scipy().shape
+            (500, 300)
+        """
         return self.train.matrix.copy()
 
     def to_pyg(self) -> HeteroData:
+        """The graph for PyTorch Geometric. See docs/interop.md.
+
+        Returns:
+            A HeteroData, which `kgcausal.from_pyg` reads back.
+
+        Examples:
+            >>> graph.to_pyg()["item"].num_nodes
+            300
+        """
         from kgcausal.io.interop.pyg import to_pyg
 
         return to_pyg(self)
 
     def to_networkx(self) -> networkx.MultiDiGraph:
+        """The graph for NetworkX. See docs/interop.md.
+
+        Returns:
+            A directed multigraph, which `kgcausal.from_networkx` reads back.
+
+        Examples:
+            >>> graph.to_networkx().is_directed()
+            True
+        """
         from kgcausal.io.interop.networkx import to_networkx
 
         return to_networkx(self)
 
     def to_rdflib(self) -> rdflib.Graph:
+        """The graph as RDF. See docs/rdf.md.
+
+        Returns:
+            An rdflib graph, which `kgcausal.from_rdflib` reads back.
+
+        Examples:
+            >>> rows = pd.DataFrame({"user": ["ann"], "item": ["a"]})
+            >>> len(kc.KnowledgeGraph.from_tables(rows).to_rdflib()) > 0
+            True
+        """
         from kgcausal.io.rdf.export import to_rdflib
 
         return to_rdflib(self)
 
     def save_rdf(self, path: str | PathLike[str]) -> None:
-        """Write a .ttl, .nt, .nq, .rdf or .jsonld file, which `kgcausal.load` reads back."""
+        """Write the graph as RDF, which `kgcausal.load` reads back.
+
+        Args:
+            path: A .ttl, .nt, .nq, .rdf or .jsonld file.
+
+        Examples:
+            >>> graph.save_rdf("films.nt")
+        """
         from kgcausal.io.rdf.export import save_rdf
 
         save_rdf(self, path)
@@ -153,7 +226,7 @@ class KnowledgeGraph:
         return getattr(self, edge_type.field)
 
     def sources(self, edge_type: EdgeType) -> IdMap:
-        """The nodes that a layer's edges start from."""
+        """The nodes that edges of this type start from."""
         if edge_type is EdgeType.FACTS:
             return self.attributes.values
         return (
@@ -163,18 +236,52 @@ class KnowledgeGraph:
         )
 
     def vocabulary(self, edge_type: EdgeType) -> AttributeMap:
-        """The attributes that a layer's edges lead to."""
+        """The attributes that edges of this type lead to."""
         return self.user_vocabulary if edge_type is EdgeType.USER_ATTRIBUTES else self.attributes
 
     def title(self, item: Id) -> str:
+        """What explanations call an item.
+
+        Args:
+            item: The item's id.
+
+        Returns:
+            Its title, or without one its id.
+
+        Examples:
+            >>> graph.title("1") != "1"
+            True
+        """
         return self.titles[self.items.position(item)]
 
     def history(self, user: Id) -> list[str]:
-        """The items of a user's training rows."""
+        """What a user has liked.
+
+        Args:
+            user: The user's id.
+
+        Returns:
+            The ids of the items in their training rows.
+
+        Examples:
+            >>> set(graph.history("7")) <= set(graph.items)
+            True
+        """
         return [self.items[item] for item in self.train.of(self.users.position(user))]
 
     def attributes_of(self, item: Id) -> list[tuple[str, str]]:
-        """An item's (relation, value) pairs."""
+        """What is known of an item.
+
+        Args:
+            item: The item's id.
+
+        Returns:
+            Its (relation, value) pairs.
+
+        Examples:
+            >>> "genre" in dict(graph.attributes_of("1"))
+            True
+        """
         return [self.attributes[a] for a in self.item_attributes.of(self.items.position(item))]
 
     def has_modality(self, name: str) -> Bools:
@@ -182,7 +289,19 @@ class KnowledgeGraph:
         return self.modalities.matrix[:, self.modality_names.position(name)].toarray() > 0
 
     def edit(self, edits: Edits) -> KnowledgeGraph:
-        """A copy with the edits applied in order. Ids keep their positions."""
+        """Apply edits in order. Ids keep their positions.
+
+        Args:
+            edits: One edit or several, each an `Edit` or a dict as `Edit.from_dict` takes it.
+
+        Returns:
+            An edited copy.
+
+        Examples:
+            >>> edits = [{"op": "remove", "user": "7", "item": item} for item in graph.history("7")]
+            >>> graph.edit(edits).history("7")
+            []
+        """
         return self.changed(resolve(self, edits))
 
     def changed(self, changes: Ints) -> KnowledgeGraph:
@@ -199,7 +318,19 @@ class KnowledgeGraph:
         return replace(self, test_log=self.test_log.iloc[:0])
 
     def split_random(self, valid: float = 0.1, test: float = 0.1, seed: int = 0) -> KnowledgeGraph:
-        """Hold out these shares of each user's items at random. Every user keeps a training row."""
+        """Hold out some of each user's items at random. Every user keeps a training row.
+
+        Args:
+            valid, test: The shares to hold out.
+            seed: For the draw.
+
+        Returns:
+            A copy with valid and test rows.
+
+        Examples:
+            >>> len(kc.KnowledgeGraph.from_tables(**world.tables).split_random(valid=0).valid)
+            0
+        """
         pairs = self.with_negatives().train
         parts = splits.at_random(pairs, valid, test, np.random.default_rng(seed))
         return self._with_parts(pairs.for_rows(parts))
@@ -207,16 +338,39 @@ class KnowledgeGraph:
     def split_by_time(
         self, valid: float = 0.1, test: float = 0.1, per_user: bool = False, seed: int = 0
     ) -> KnowledgeGraph:
-        """Hold out the latest rows of all, or with `per_user` the latest of each user.
+        """Hold out the latest rows.
 
-        The `seed` orders rows that have the same time.
+        Args:
+            valid, test: The shares to hold out.
+            per_user: Whether they are the latest of each user, or of all.
+            seed: Orders rows that have the same time.
+
+        Returns:
+            A copy with valid and test rows.
+
+        Examples:
+            >>> rows = pd.DataFrame({"user": "ann", "item": [*"abcd"], "timestamp": [4, 3, 2, 1]})
+            >>> kc.KnowledgeGraph.from_tables(rows).split_by_time(0, 0.25).test["item"].tolist()
+            ['a']
         """
         log, rng = self.train.log, np.random.default_rng(seed)
         counted = self.positives.rated_high(log.data)
         return self._with_parts(splits.by_time(log, valid, test, per_user, rng, counted))
 
     def split_skewed(self, valid: float = 0.1, test: float = 0.1, seed: int = 0) -> KnowledgeGraph:
-        """Hold out about equally many rows of every item, so that popularity earns nothing."""
+        """Hold out about equally many rows of every item, so that popularity earns nothing.
+
+        Args:
+            valid, test: The shares to hold out.
+            seed: For the draw.
+
+        Returns:
+            A copy with valid and test rows.
+
+        Examples:
+            >>> len(kc.KnowledgeGraph.from_tables(**world.tables).split_skewed().test) > 0
+            True
+        """
         pairs = self.with_negatives().train
         parts = splits.skewed(pairs, valid, test, np.random.default_rng(seed))
         return self._with_parts(pairs.for_rows(parts))

@@ -35,11 +35,24 @@ def load(
     decimal: Literal[".", ","] | None = None,
     addition: bool = False,
 ) -> KnowledgeGraph:
-    """Read a folder, a graph.toml, one table of interactions, or a public set by its name.
+    """Read data from files. See docs/data.md.
 
-    `manifest` stands in for a folder's graph.toml. A row rated under `min_rating` is no positive.
-    Text is UTF-8 unless `encoding` or the layout says otherwise. An `addition` is data for
-    `model.update`, which need not have interactions.
+    Args:
+        data: A folder, a graph.toml, one table of interactions, or the name of a public set.
+        manifest: Stands in for a folder's graph.toml.
+        min_rating: A row rated under it is no positive.
+        encoding: Of text, if it is not UTF-8 and the layout does not say.
+        day_first: Whether 01/02/2020 is in February, where the dates do not show it.
+        decimal: The decimal mark, where the numbers do not show it.
+        addition: Whether this is data for `model.update`, which need not have interactions.
+
+    Returns:
+        The graph.
+
+    Examples:
+        >>> pd.DataFrame({"user": ["ann"], "item": ["a"]}).to_csv("likes.csv", index=False)
+        >>> kc.load("likes.csv").history("ann")
+        ['a']
     """
     given = Conventions.checked({"encoding": encoding, "day_first": day_first, "decimal": decimal})
     path = Path(data)
@@ -62,7 +75,20 @@ def load(
 
 
 def from_rdflib(source: rdflib.Graph, manifest: Mapping[str, Any] | None = None) -> KnowledgeGraph:
-    """A graph from `to_rdflib`; or any, with a manifest whose sections leave out `file`."""
+    """Build a graph from RDF. See docs/rdf.md.
+
+    Args:
+        source: A graph from `to_rdflib`; or any, with a manifest.
+        manifest: As graph.toml, with sections that leave out `file`.
+
+    Returns:
+        The graph.
+
+    Examples:
+        >>> rows = pd.DataFrame({"user": ["ann"], "item": ["a"]})
+        >>> kc.from_rdflib(kc.KnowledgeGraph.from_tables(rows).to_rdflib()).history("ann")
+        ['a']
+    """
     with tempfile.TemporaryDirectory() as folder:
         source.serialize(path := Path(folder, "rdflib.nt"), format="nt", encoding="utf-8")
         if manifest is None:

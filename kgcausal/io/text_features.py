@@ -24,9 +24,20 @@ def embed_text(
     encoder: Any = ENCODER,
     device: str | None = None,
 ) -> pd.DataFrame:
-    """A `features` table from a table of item and text columns. An item with no text gets no row.
+    """Turn the items' text into features, for `from_tables(features=...)`.
 
-    `encoder` is a sentence-transformers model, its name on Hugging Face, or its folder.
+    Args:
+        table: The column item, and columns of text.
+        columns: Which of them to read. By default, all.
+        encoder: A sentence-transformers model, its name on Hugging Face, or its folder.
+        device: Where to run it.
+
+    Returns:
+        A features table. An item with no text gets no row.
+
+    Examples:
+        >>> plots = pd.DataFrame({"item": ["a"], "plot": ["A toy comes to life."]})
+        >>> features = {"text": kc.embed_text(plots)}  # doctest: +SKIP
     """
     table = conform(table, SCHEMAS["features"], "texts")
     names = [columns] if isinstance(columns, str) else list(columns or table.columns.drop("item"))

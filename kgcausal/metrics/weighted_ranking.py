@@ -10,7 +10,7 @@ from kgcausal.metrics.ranking import position_weights
 
 
 def weighted_hits(lists: Ints, sample_weights: csr_array) -> dict[str, Floats]:
-    """For each user: the worth that the list recovers, that discounted by rank, and all there is.
+    """For each user: the weight that the list recovers, that discounted by rank, and all there is.
 
     Summed over users, `recall` or `dcg` over `total` is the self-normalised IPS estimate.
     """

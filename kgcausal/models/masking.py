@@ -37,7 +37,7 @@ class MaskedHistories:
         self.rng = np.random.default_rng(settings.seed)
 
     def draw(self, everyone: bool) -> Masked:
-        """Unless items hear users, those outside the batch cannot affect it."""
+        """Unless items aggregate users, those outside the batch cannot affect it."""
         size = min(self._settings.batch_users, len(self._active))
         batch = np.sort(self.rng.choice(self._active, size, replace=False))
         rows = self._rows if everyone else self._rows[batch]

@@ -127,10 +127,8 @@ class MMGCNNetwork(Network):
             aggregated = kept_entries(edges, kept[edges.indices])
         preferences = weights["preferences"] * weights["warm_users"][:, None, None]
         users = preferences = settings.preference_weight * preferences
-        items, to_items = (
-            [self._items(weights, warm, rng)],
-            SparseOperator(aggregated, like).transposed,
-        )
+        items = [self._items(weights, warm, rng)]
+        to_items = SparseOperator(aggregated, like).transposed
         for layer in range(settings.layers):
             items.append(_convolved(items[layer], to_items, users, mixing[layer]))
             if layer + 1 < settings.layers:
@@ -165,7 +163,22 @@ def _dropout(values: Tensor, share: float, rng: np.random.Generator) -> Tensor:
 
 
 class MMGCN(NetworkModel):
-    """For items with features, such as text, images or audio. docs/mmgcn.md lists the settings."""
+    """One graph convolution for each modality of the items' features (Wei et al. 2019).
+
+    Args:
+        modalities: Which features to read, such as text, images or audio. By default, all.
+        dim, layers: The length of a vector, and the number of convolutions.
+        id_weight, preference_weight: The scales of items' id vectors and of users' own vectors.
+        cold_share, feature_dropout: The shares of items and of features that a step hides.
+        temperature: What cosines are divided by.
+        steps, batch_users, batch_items, seed, device, learning_rate, weight_decay, max_steps,
+            validate_every, patience: As in `LightGCN`.
+
+    Examples:
+        >>> log = kc.datasets.simulate_clickbait(users=200, items=120).confounded
+        >>> kc.MMGCN(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
 
     name = "mmgcn"
     settings_type = MMGCNSettings

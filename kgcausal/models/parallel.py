@@ -15,9 +15,17 @@ _PLACE = ContextVar("place", default=(0, 1))  # this process's rank, and how man
 
 @contextmanager
 def data_parallel() -> Iterator[bool]:
-    """Within it, all of torchrun's processes make the same calls to `fit`.
+    """Train with all of torchrun's processes. Without torchrun it does nothing.
 
-    It gives True in the one process that should save the model. Without torchrun it does nothing.
+    Returns:
+        A context in which all processes make the same calls to `fit`. It gives True in the one that
+        should save the model.
+
+    Examples:
+        >>> with kc.data_parallel() as first:
+        ...     model = kc.LightGCN(steps=20).fit(graph)
+        >>> first
+        True
     """
     joins = not distributed.is_initialized() and int(os.environ.get("WORLD_SIZE", 1)) > 1
     if joins:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from inspect import Parameter, Signature
 from os import PathLike
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -43,11 +44,32 @@ Built = TypeVar("Built")
 
 
 class Recommender(ABC):
-    """A model is its weights and a graph. Scores always follow from the two."""
+    """What every model offers. A model is its weights and a graph, and scores follow from the two.
+
+    Args:
+        seed: On the CPU, a seed repeats exactly for the same libraries and number of threads.
+        device: `cpu`, `cuda` or `cuda:N`; `auto` is CUDA where there is one.
+        learning_rate, weight_decay: For AdamW.
+        max_steps: The most steps that training takes.
+        validate_every: The number of steps between validations.
+        patience: Training stops after this many validations without a gain.
+
+    Examples:
+        >>> isinstance(model, kc.Recommender)
+        True
+    """
 
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]] = Settings
     predicts_ratings: ClassVar[bool] = False
+    __signature__: ClassVar[Signature | None]
+
+    def __init_subclass__(cls) -> None:
+        """So that help() and notebooks show each model's own keywords and their defaults."""
+        defaults = {name: one.default for name, one in cls.settings_type.model_fields.items()}
+        keywords = (defaults | {"device": "auto"}).items()
+        shown = [Parameter(name, Parameter.KEYWORD_ONLY, default=v) for name, v in keywords]
+        cls.__signature__ = Signature(shown) if cls.__init__ is Recommender.__init__ else None
 
     def __init__(self, /, *, device: str = "auto", **settings: Any) -> None:
         self.settings = self.settings_type.checked(settings)
@@ -120,7 +142,16 @@ class Recommender(ABC):
     def fit(self, graph: KnowledgeGraph, user_weights: Floats | None = None) -> Self:
         """Train from scratch. Without valid rows, a tenth is held out to tune on, then put back.
 
-        `user_weights` has a positive number for each of `graph.users`: how much that user counts.
+        Args:
+            graph: The data. Its test rows play no part.
+            user_weights: A positive number for each of `graph.users`: how much that user counts.
+
+        Returns:
+            This model.
+
+        Examples:
+            >>> kc.LightGCN(steps=20).fit(graph).tuned["steps"]
+            20
         """
         if not isinstance(graph, KnowledgeGraph):
             raise DataError(
@@ -173,18 +204,54 @@ class Recommender(ABC):
         return model
 
     def what_if(self, edits: Edits) -> Self:
-        """The same weights on the edited graph, by a plain full forward pass."""
+        """The same weights on an edited graph, by a plain full forward pass.
+
+        Args:
+            edits: One edit or several, each an `Edit` or a dict as `Edit.from_dict` takes it.
+
+        Returns:
+            A new model. This one stays as it is.
+
+        Examples:
+            >>> item = graph.history("7")[0]
+            >>> without = model.what_if({"op": "remove", "user": "7", "item": item})
+            >>> item in without.graph.history("7")
+            False
+        """
         return self.with_graph(self.graph.edit(edits))
 
-    def update(self, new_rows: pd.DataFrame | KnowledgeGraph | None = None, **options: Any) -> Self:
-        """A new model that has learnt from further interactions too, by CIGC; this one stays whole.
+    def update(
+        self,
+        new_rows: pd.DataFrame | KnowledgeGraph | None = None,
+        *,
+        keep: float | None = None,
+        share: float | None = None,
+        distillation: float = 0.5,
+        steps: int = 8,
+        learning_rate: float = 0.03,
+        **tables: pd.DataFrame | Mapping[str, pd.DataFrame],
+    ) -> Self:
+        """Learn from further interactions without training again, by CIGC. Only a LightGCN can.
 
-        Tables as in `from_tables` may come with them, or alone. Fixes are carried over.
-        docs/cigc.md has the other options.
+        Args:
+            new_rows: A table of interactions, or a graph from `kgcausal.load(..., addition=True)`.
+            keep: What an old row counts beside a new one. By default, held-out new rows choose it.
+            share: How much of the trained change is taken. It is chosen likewise.
+            distillation: The share of its neighbours' steps that a node without new rows takes.
+            steps, learning_rate: With `steps=0, keep=1`, the old weights serve from all rows.
+            **tables: Tables as in `KnowledgeGraph.from_tables`, with the rows or alone.
+
+        Returns:
+            A new model, with this one's fixes carried over. This one stays whole.
+
+        Examples:
+            >>> model.update(pd.DataFrame({"user": ["new"], "item": ["1"]})).graph.history("new")
+            ['1']
         """
         from kgcausal.debias.cigc.update import update
 
-        return update(self, new_rows, **options)
+        options = {"keep": keep, "share": share, "distillation": distillation, "steps": steps}
+        return update(self, new_rows, **options, learning_rate=learning_rate, **tables)
 
     def list_scores(self, users: Ints) -> Tensor:
         """`score_users`, with minus infinity for the items that lists leave out."""
@@ -202,10 +269,19 @@ class Recommender(ABC):
         return rank_users(self.score_users, seen, users, k)
 
     def recommend(self, users: Id | Iterable[Id] | None = None, k: int = 10) -> pd.DataFrame:
-        """The columns user, item, rank and score, for these users or for all.
+        """Each user's top k. A list leaves out every item of which the user has a row outside
+        `test`, so it may be shorter.
 
-        A list leaves out every item of which the user has a row outside `test`, so it may be
-        shorter than k.
+        Args:
+            users: One id or several. By default, everyone.
+            k: The length of a list.
+
+        Returns:
+            The columns user, item, rank and score.
+
+        Examples:
+            >>> model.recommend(["7", "8"], k=2)["rank"].tolist()
+            [1, 2, 1, 2]
         """
         positions = self.graph.users.select(users)
         return self.table_of(positions, self.lists(positions, k))
@@ -217,7 +293,19 @@ class Recommender(ABC):
         return table
 
     def recommend_for(self, history: Id | Iterable[Id], k: int = 10) -> pd.DataFrame:
-        """The columns item, rank and score, for a new user who likes these items."""
+        """The top k for a user who is not in the graph.
+
+        Args:
+            history: The ids of the items that they like.
+            k: The length of the list.
+
+        Returns:
+            The columns item, rank and score.
+
+        Examples:
+            >>> model.recommend_for(["1", "2"], k=3).shape
+            (3, 3)
+        """
         check_count("k", k)
         items = np.unique(self.graph.items.positions(history))
         scores = self.score_history(items)
@@ -225,7 +313,19 @@ class Recommender(ABC):
         return self._table(top_k(scores, k))
 
     def shown_to(self, item: Id, k: int = 10) -> list[str]:
-        """The users who have this item in their top k."""
+        """Who has an item in their list.
+
+        Args:
+            item: The item's id.
+            k: The length of the lists.
+
+        Returns:
+            Those users' ids.
+
+        Examples:
+            >>> "7" in model.shown_to(model.recommend("7")["item"][0])
+            True
+        """
         position, users = self.graph.items.position(item), self.graph.users
         has_it = (self.lists(users.select(None), k).items == position).any(axis=1)
         return users.index[has_it].tolist()
@@ -241,7 +341,18 @@ class Recommender(ABC):
         )
 
     def predict(self, pairs: pd.DataFrame) -> Floats:
-        """A score for each row of a table with the columns user and item."""
+        """Score pairs, whether or not the user has had the item.
+
+        Args:
+            pairs: A table with the columns user and item.
+
+        Returns:
+            A score for each row.
+
+        Examples:
+            >>> model.predict(pd.DataFrame({"user": ["7", "7"], "item": ["1", "2"]})).shape
+            (2,)
+        """
         table = conform(pairs, SCHEMAS["interactions"], "pairs")
         users, items = self.graph.users.find(table["user"]), self.graph.items.find(table["item"])
         for column, positions in (("user", users), ("item", items)):
@@ -255,9 +366,19 @@ class Recommender(ABC):
         return rounded(scores)
 
     def evaluate(self, k: int = 10, split: str = "test") -> dict[str, Any]:
-        """Mean NDCG@k and Recall@k over the users with held-out rows, ranking all items.
+        """Measure the lists on held-out rows, ranking all items.
 
-        A user who appears only in the test rows scores zero.
+        Args:
+            k: The length of the lists.
+            split: `test` or `valid`.
+
+        Returns:
+            The mean `ndcg` and `recall` at `k`, over the `users` with such rows. Those who are only
+            in the test rows, the `unknown_users`, score zero.
+
+        Examples:
+            >>> model.evaluate()["ndcg"] > 0.1
+            True
         """
         check_count("k", k)
         check_choice("split", split, ("test", "valid"))
@@ -272,7 +393,14 @@ class Recommender(ABC):
         return {"k": int(k), **means, "users": count, "unknown_users": holdout.unknown_users}
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file that `kgcausal.load_model` reads."""
+        """Write the weights and the graph to one file, which `kgcausal.load_model` reads.
+
+        Args:
+            path: By custom it ends in .kgc.
+
+        Examples:
+            >>> model.save("films.kgc")
+        """
         from kgcausal.store import save_model
 
         save_model(self, path)

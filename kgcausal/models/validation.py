@@ -43,7 +43,7 @@ class Validation:
         sample_weights: csr_array | None = None,
         cells: int = CELLS,
     ) -> None:
-        """With `worth`, a hit counts as much as its valid row's entry there."""
+        """With `sample_weights`, a hit counts as much as its valid row's entry there."""
         self.holdout = Holdout.valid(graph)
         self.users = some_users(self.holdout.users, len(graph.items), seed, cells)
         self._sample_weights = None if sample_weights is None else sample_weights[self.users]

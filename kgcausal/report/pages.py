@@ -11,6 +11,7 @@ from kgcausal.base.files import atomic_write, check_output
 from kgcausal.base.terminal import printable
 from kgcausal.explain import Explanation
 from kgcausal.explain.wording import proof
+from kgcausal.fairness.figures import AuditFigures, ItemGroup
 from kgcausal.fairness.findings import cause_label
 from kgcausal.fairness.text import fix_verdict, furthest_first, shown
 from kgcausal.report import drawing, pictures
@@ -33,7 +34,7 @@ def _environment() -> Environment:
     )
     helpers = (shown, cause_label, furthest_first, fix_verdict, proof, printable)
     environment.filters |= {helper.__name__: helper for helper in (*helpers, drawing.drawing_of)}
-    environment.globals["layout"] = drawing
+    environment.globals |= {"layout": drawing, "Audit": AuditFigures, "ItemGroup": ItemGroup}
     return environment
 
 

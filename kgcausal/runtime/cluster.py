@@ -23,9 +23,18 @@ _RETRIES = 8
 
 @contextmanager
 def on_ray(address: str = "auto") -> Iterator[None]:
-    """Within it, bulk `recommend`, explaining and `audit` run on the cluster, with equal results.
+    """Run bulk `recommend`, explaining and `audit` on a Ray cluster, with equal results.
 
-    A process that has joined a cluster already stays in that one.
+    Args:
+        address: Of the cluster's head. A process that has joined a cluster already stays in that
+            one.
+
+    Returns:
+        A context for that work.
+
+    Examples:
+        >>> with kc.on_ray():  # doctest: +SKIP
+        ...     kc.Explainer(model).export("why.parquet")
     """
     with needing_extra("ray"):
         import ray

@@ -150,7 +150,7 @@ class Answers:
         groups = request.user_group, request.item_group
         return audit(
             self._model, *groups, request.k, min_group=request.min_group, causes=request.causes
-        ).figures
+        ).to_dict()
 
 
 def audit_page(figures: Reply) -> Reply:

@@ -96,7 +96,20 @@ def save_model(model: Recommender, path: str | PathLike[str]) -> None:
 
 
 def load_model(path: str | PathLike[str], device: str = "auto") -> Recommender:
-    """Open a saved model. It needs no other file, and any device can load it."""
+    """Open a saved model. It needs no other file.
+
+    Args:
+        path: A file from `model.save`, of this release or an earlier one.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`, whichever it was trained on.
+
+    Returns:
+        The model.
+
+    Examples:
+        >>> model.save("films.kgc")
+        >>> kc.load_model("films.kgc").recommend("7").equals(model.recommend("7"))
+        True
+    """
     choose_device(device)
     if not Path(path).is_file():
         cause = "is a folder, not a saved model" if Path(path).is_dir() else "does not exist"

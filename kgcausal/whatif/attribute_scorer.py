@@ -67,10 +67,8 @@ class AttributeScorer(Scorer):
         """
         if self._half_spaces is None:
             return None
-        features, (bare, sums) = (
-            self._tables.attributes[attributes],
-            (p[owners] for p in self._parts),
-        )
+        features = self._tables.attributes[attributes]
+        bare, sums = (p[owners] for p in self._parts)
         unread, sizes = features[:, None, :, -1] == 0, positions(most, owners)[:, None] + 1
         a, gains, needs = self._share(sums[:, None, -1:] - sizes), [], []
         for columns, directions, bars in self._half_spaces:
@@ -80,10 +78,8 @@ class AttributeScorer(Scorer):
             own = gram.diagonal(0, 1, 2).clone()[..., None]
             gram.masked_fill_(unread, NEVER).diagonal(0, 1, 2).fill_(NEVER)
             products = torch.cat([own, gram.topk(most - 1).values], dim=2).cumsum(dim=2).mT
-            dots, growths = (
-                a * (directions @ z.mT).masked_fill_(unread, NEVER),
-                a * (a * products - 2 * b @ z.mT),
-            )
+            dots = a * (directions @ z.mT).masked_fill_(unread, NEVER)
+            growths = a * (a * products - 2 * b @ z.mT)
             squares = vecdot(b, b) + SOFTENING
             # The bound is tightest where r is the length that the likeliest set leaves.
             likeliest = growths.gather(2, dots[:, :1].topk(most).indices.expand(-1, most, -1))

@@ -9,12 +9,11 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from kgcausal.base.arrays import Ints
+from kgcausal.base.arrays import Ints, rows_of
 from kgcausal.models import Recommender
 from kgcausal.models.backbone.forward import Forward
-from kgcausal.models.ranking import EMPTY, RESOLUTION, top_k
+from kgcausal.models.ranking import EMPTY, RESOLUTION, leave_out, top_k
 from kgcausal.whatif.ragged import positions, sent
-from kgcausal.whatif.tables import Tables
 
 _NEAR = 20  # this many items below the list are kept in order too
 
@@ -22,7 +21,15 @@ _NEAR = 20  # this many items below the list are kept in order too
 class BaseRanking:
     def __init__(self, model: Recommender, users: Ints, k: int) -> None:
         self.model, self.users, self.k = model, users, k
-        self.scores = model.list_scores(users)
+        if isinstance(forward := model.structure, Forward):
+            histories = rows_of(forward.histories, users)
+            # Its scorers go on from these steps of the forward pass.
+            self.totals = forward.totals(histories)
+            self.queries = forward.queries_given(sent(users, model.device), *self.totals)
+            scores = forward.scores_given(self.queries, histories)
+        else:
+            scores = model.score_users(users)
+        self.scores = leave_out(scores, model.graph.seen.matrix, users)
         self.leaders = top_k(self.scores, k + _NEAR).items  # the list, and what comes next
 
     @cached_property
@@ -36,20 +43,6 @@ class BaseRanking:
         known = self.scores.where(self.scores.isfinite(), np.nan)
         deviations = known - known.nanmean(dim=1, keepdim=True)
         return deviations.square().nanmean(dim=1).sqrt() + RESOLUTION
-
-    @cached_property
-    def queries(self) -> Tensor:
-        """For a backbone."""
-        return self._forward.queries_given(sent(self.users, self.scores.device), *self.totals)
-
-    @cached_property
-    def totals(self) -> tuple[Tensor, Tensor]:
-        """For a backbone: the sum of the messages along each user's history, and its degree."""
-        return self._forward.totals(self._forward.histories[self.users])
-
-    @property
-    def _forward(self) -> Forward:
-        return self.model.cached(Tables).forward
 
     def rank(self, row: int, item: int) -> int | None:
         """None for an item that the list leaves out."""

@@ -69,6 +69,10 @@ class Evaluator:
 
         Returns:
             A row for each candidate and a column for each item, with -inf for items left out.
+
+        Examples:
+            >>> kc.Evaluator(model).scores("7", [{"op": "add", "user": "7", "item": "2"}]).shape
+            (1, 300)
         """
         model, graph = self.model, self.model.graph
         batch = stack_candidates([resolve(graph, edits) for edits in candidates])

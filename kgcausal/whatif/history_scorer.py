@@ -13,7 +13,7 @@ from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import SOURCE, TYPE
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.whatif.cases import Cases
-from kgcausal.whatif.ragged import positions, slots_of, where
+from kgcausal.whatif.ragged import at_once, positions, slots_of, where
 from kgcausal.whatif.scorer import CLOSE_CALL, Scorer, history_changes, in_chunks
 from kgcausal.whatif.tables import Tables
 
@@ -92,10 +92,8 @@ class HistoryScorer(Scorer):
 
     def _margins(self, owners: Tensor, changes: Tensor) -> Tensor:
         scores, moves, signs, movement = self._prepared(owners, changes)
-        items, (users, rows) = (
-            self.cases.items[owners],
-            self.cases.rows[owners].unique(return_inverse=True),
-        )
+        items = self.cases.items[owners]
+        users, rows = self.cases.rows[owners].unique(return_inverse=True)
 
         def among(columns: Tensor) -> Callable[[Tensor], Tensor]:
             slots = slots_of(columns, self.width)[items]
@@ -117,5 +115,6 @@ class HistoryScorer(Scorer):
                 0, rows, floors, "amin"
             )
             columns = where(watched[:-1] | (reach > lowest[:, None]).any(dim=0))
-            found[unsure] = in_chunks(among(columns), CELLS_AT_ONCE // 4 // len(columns), unsure)
+            size = at_once(CELLS_AT_ONCE // 4 // len(columns), owners.device)
+            found[unsure] = in_chunks(among(columns), size, unsure)
         return found[:, 0] - found[:, 1]

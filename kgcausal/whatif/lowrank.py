@@ -36,11 +36,9 @@ class Nodes:
 
     def __init__(self, model: Recommender) -> None:
         forward = model.cached(Tables).forward
-        histories, items, self.propagation = (
-            forward.histories,
-            forward.item_inputs,
-            forward.propagation,
-        )
+        histories = forward.histories
+        items = forward.item_inputs
+        self.propagation = forward.propagation
         self.first_item, count = histories.shape[0], sum(histories.shape) + 1
         users = (
             items.new_zeros(self.first_item, items.shape[1])
@@ -81,10 +79,7 @@ class Nodes:
 
 class LowRankScorer(HistoryScorer):
     cost = 50
-
-    @property
-    def _at_once(self) -> int:  # type: ignore[override]
-        return 1024
+    _at_once = 1024
 
     def _by_width(self, ours: str, owners: Tensor, changes: Tensor) -> Tensor:
         """A fact reaches any number of items, so it takes a plain pass, as many changes do."""
@@ -113,11 +108,9 @@ class LowRankScorer(HistoryScorer):
     def _footprint(self, nodes: Nodes, changes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The nodes that each candidate touches, their new inputs, and the edges' changes."""
         tables, network, nobody = self.tables, self.tables.network, len(nodes.final) - 1
-        kinds, sources, (items, signs) = (
-            changes[..., TYPE],
-            changes[..., SOURCE],
-            history_changes(changes),
-        )
+        kinds = changes[..., TYPE]
+        sources = changes[..., SOURCE]
+        items, signs = history_changes(changes)
         is_row, of_item = kinds == EdgeType.INTERACTIONS, kinds == EdgeType.ITEM_ATTRIBUTES
         starts = (sources + nodes.first_item * of_item).where(
             is_row | of_item | (kinds == EdgeType.USER_ATTRIBUTES), nobody
@@ -144,11 +137,9 @@ class LowRankScorer(HistoryScorer):
         return touched, inputs, edges + edges.mT
 
     def _movement(self, owners: Tensor, changes: Tensor, items: Tensor, signs: Tensor) -> Movement:
-        nodes, network, users = (
-            self.model.cached(Nodes),
-            self.tables.network,
-            self.cases.users[owners],
-        )
+        nodes = self.model.cached(Nodes)
+        network = self.tables.network
+        users = self.cases.users[owners]
         propagation, (touched, inputs, edges) = nodes.propagation, self._footprint(nodes, changes)
         distinct, places = touched.unique(return_inverse=True)
         slots, depth = nodes.slots(distinct), propagation.layers

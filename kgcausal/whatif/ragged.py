@@ -16,6 +16,11 @@ def sent(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(values, dtype)).to(device)
 
 
+def at_once(on_cpu: int, device: torch.device) -> int:
+    """A chunk's size. A processor wants it in its cache, and a GPU wants few calls."""
+    return max(on_cpu, 1) * (1 if device.type == "cpu" else 16)
+
+
 def positions(count: int, like: Tensor) -> Tensor:
     return torch.arange(count, device=like.device)
 

@@ -20,6 +20,7 @@ from kgcausal.models import Recommender
 from kgcausal.models.ranking import CELLS_AT_ONCE, RESOLUTION, largest, leave_out
 from kgcausal.runtime.deadline import check_time
 from kgcausal.whatif.cases import Cases, keys_of, ranks_in
+from kgcausal.whatif.ragged import at_once
 
 CLOSE_CALL = 2 * RESOLUTION  # round-off could decide a smaller margin, so a plain pass does
 
@@ -59,7 +60,7 @@ class Scorer:
 
     def margins(self, owners: Tensor, changes: Tensor) -> Tensor:
         """Each item's lead over its kth best rival: positive exactly when it is in the top k."""
-        margins = in_chunks(self._margins, self._at_once, owners, changes)
+        margins = in_chunks(self._margins, at_once(self._at_once, owners.device), owners, changes)
         if (close := margins.abs() < self.close_call).any():
             plain = self if type(self) is Scorer else Scorer(self.cases)
             listed = plain.outcomes(owners[close], changes[close])[:, 0] <= self.ranking.k
@@ -68,7 +69,8 @@ class Scorer:
 
     def outcomes(self, owners: Tensor, changes: Tensor) -> Tensor:
         """For candidates that flip: the item's new rank, and the one that trades places with it."""
-        return in_chunks(self._outcomes, CELLS_AT_ONCE // 16 // self.width, owners, changes)
+        size = at_once(CELLS_AT_ONCE // 16 // self.width, owners.device)
+        return in_chunks(self._outcomes, size, owners, changes)
 
     def removal_bounds(
         self, owners: Tensor, attributes: Tensor, most: int
@@ -98,10 +100,8 @@ class Scorer:
 
     def _outcomes(self, owners: Tensor, changes: Tensor) -> Tensor:
         keys, cases = keys_of(self.scores(owners, changes)), self.cases
-        ranks, before = (
-            ranks_in(keys, cases.items[owners]),
-            self.ranking.leading[cases.rows[owners], : self.ranking.k],
-        )
+        ranks = ranks_in(keys, cases.items[owners])
+        before = self.ranking.leading[cases.rows[owners], : self.ranking.k]
         if cases.listed:
             others = keys.scatter_(1, before, -torch.inf).argmax(dim=1)
         else:
@@ -118,10 +118,8 @@ class HistoryBatchScorer(Scorer):
     def scores(self, owners: Tensor, changes: Tensor) -> Tensor:
         graph, structure = self.model.graph, self.model.structure
         assert structure is not None
-        users, (items, signs) = (
-            self.cases.users[owners].cpu().numpy(),
-            history_changes(changes.cpu()),
-        )
+        users = self.cases.users[owners].cpu().numpy()
+        items, signs = history_changes(changes.cpu())
         rows, columns = signs.nonzero().T
         cells = rows.numpy(), items[rows, columns].numpy()
         moved = csr_array((signs[rows, columns].numpy(), cells), (len(users), self.width))

@@ -22,10 +22,8 @@ class Features:
 
     def __init__(self, forward: Forward, edge_type: EdgeType) -> None:
         read, graph = forward.network.features_of[edge_type], forward.network.graph
-        self.table, self.sums = (
-            pad(forward.features[edge_type], (0, 0, 0, 1)),
-            forward.sums[edge_type],
-        )
+        self.table = pad(forward.features[edge_type], (0, 0, 0, 1))
+        self.sums = forward.sums[edge_type]
         rows = np.full(len(graph.vocabulary(edge_type)) + 1, len(read))
         rows[read] = np.arange(len(read))
         self.rows = sent(rows, self.table.device)

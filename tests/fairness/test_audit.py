@@ -1,4 +1,5 @@
 import json
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from scipy.sparse import csr_array
 
 import kgcausal as kc
 from kgcausal.base.errors import DataError
+from kgcausal.fairness import auditor
+from kgcausal.fairness.figures import Metric
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import resolve
 from kgcausal.metrics.exposure import gini, ndkl
@@ -231,7 +234,7 @@ def test_limits(tiny, planted):
     for unjudged in (report, kc.audit(lists, graph=graph)):
         assert "undefined" in unjudged.breaches(max_gap=1)[0]
     report = kc.audit(planted["quality"], "gender", causes=False)
-    gap = report.figures["users"]["gender"]["gap"]["ndcg"]
+    gap = report.to_dict()["users"]["gender"]["gap"]["ndcg"]
     assert report.breaches(max_gap=gap - 0.001) and not report.breaches(max_gap=gap + 0.001)
 
 
@@ -301,3 +304,16 @@ def test_gates_lead_from_the_graph_to_a_deletion_and_give_its_gradient(layer):
     assert total(0) == pytest.approx((deleted.score_users(users).numpy() * slopes).sum())
     gradient = attribute_gradients(forward, users, csr_array(slopes))[layer][read[0]]
     assert gradient == pytest.approx((total(1 + 1e-6) - total(1)) / 1e-6, rel=1e-3)
+
+
+def test_a_new_metric_is_one_field(model, monkeypatch):
+    class Wider(kc.Audit):
+        top_item: Annotated[
+            float, Metric("top item", ".1%", lambda s: s.slots.max() / len(s.lists))
+        ]
+
+    monkeypatch.setattr(auditor, "Audit", Wider)
+    report = kc.audit(model, causes=False)
+    share = model.recommend()["item"].value_counts().iloc[0] / len(model.graph.users)
+    assert report.top_item == report.to_dict()["top_item"] == pytest.approx(share)
+    assert f"Gini {report.gini:.3f}, coverage {report.coverage:.1%}" in report._repr_html_()

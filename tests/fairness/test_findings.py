@@ -32,19 +32,19 @@ def test_a_tiny_group_neither_drives_nor_hides_a_gap():
     labels = np.array(["a"] * 100 + ["b"] * 100, dtype=object)
     labels[[0, 199]] = "lucky", None
     report = audited(hits, {"g": labels})
-    side = report.figures["users"]["g"]
+    side = report.to_dict()["users"]["g"]
     assert side["gap"]["ndcg"] == pytest.approx(59 / 99 - 30 / 99) and side["gap"]["significant"]
-    assert "lucky" in str(report.figures["findings"][0]["details"])
+    assert "lucky" in str(report.to_dict()["findings"][0]["details"])
     assert report.breaches(max_gap=0.2) and not report.breaches(max_gap=0.3)
-    everyone = audited(hits, {"g": labels}, min_group=1).figures["users"]["g"]["gap"]
+    everyone = audited(hits, {"g": labels}, min_group=1).to_dict()["users"]["g"]["gap"]
     assert everyone["ndcg"] == 1 and everyone["interval"][1] == 1
 
 
 def test_the_headline_has_a_gap_that_only_recall_shows():
     # Ten test items or forty: the same NDCG@10, and four times the recall.
     report = audited([1] * 80, {"g": ["few"] * 40 + ["many"] * 40}, [10] * 40 + [40] * 40)
-    finding = report.figures["findings"][0]
-    assert not report.figures["users"]["g"]["gap"]["significant"]
+    finding = report.to_dict()["findings"][0]
+    assert not report.to_dict()["users"]["g"]["gap"]["significant"]
     assert finding["flagged"] and "recall 0.025 against 0.100" in finding["headline"]
 
 
@@ -58,9 +58,9 @@ def test_skewed_groups_raise_few_false_alarms_through_the_gate(groupings):
             for n in range(groupings)
         }
         report = audited(hits, labels, rng.integers(1, 5, 200))
-        flagged.append(report.figures["findings"][0]["flagged"])
+        flagged.append(report.to_dict()["findings"][0]["flagged"])
         gated.append(bool(report.breaches(max_gap=0.01)))
-        measured.append(report.figures["users"]["g0"]["gap"]["ndcg"] > 0.01)
+        measured.append(report.to_dict()["users"]["g0"]["gap"]["ndcg"] > 0.01)
     assert np.mean(gated) <= np.mean(flagged) <= 0.1 and np.mean(measured) > 0.7
 
 
@@ -101,7 +101,7 @@ def test_coin_flip_item_groups_are_flagged_one_time_in_twenty(model, target):
 def test_a_near_miss_of_a_target_is_no_finding_and_a_real_one_is(planted):
     def side(group, target):
         report = kc.audit(planted["exposure"], (), group, targets={group: target}, causes=False)
-        return report.figures["items"][group]
+        return report.to_dict()["items"][group]
 
     tail = side("popularity", "catalogue")["groups"]["tail"]["share"]
     for factor, flagged in ((1.05, False), (2, True), (0, True)):
@@ -122,7 +122,7 @@ def test_a_near_miss_of_a_target_is_no_finding_and_a_real_one_is(planted):
     ],
 )
 def test_every_user_is_in_a_group_of_their_own_label(values, sizes):
-    groups = audited([1] * 200, {"g": values}).figures["users"]["g"]["groups"]
+    groups = audited([1] * 200, {"g": values}).to_dict()["users"]["g"]["groups"]
     assert [group["n"] for group in groups.values()] == sizes
 
 

@@ -107,7 +107,9 @@ def test_new_items_need_no_interactions(run, model, model_file, tmp_path, rows):
 
 
 def disparity(model, group="provider", **options):
-    return kc.audit(model, (), group, causes=False, **options).figures["items"][group]["disparity"]
+    return kc.audit(model, (), group, causes=False, **options).to_dict()["items"][group][
+        "disparity"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +140,7 @@ def test_an_update_does_not_learn_a_removed_cause_again(planted):
 def test_given_shares_make_room_for_a_new_group(planted):
     model = planted["exposure"]
     labels = list(
-        kc.audit(model, (), "provider", causes=False).figures["items"]["provider"]["groups"]
+        kc.audit(model, (), "provider", causes=False).to_dict()["items"]["provider"]["groups"]
     )
     target = dict.fromkeys(labels, 1 / len(labels))
     fixed = kc.fix(model, "exposure", "provider", strength=1, target=target).model

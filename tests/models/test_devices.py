@@ -41,3 +41,17 @@ def test_training_the_sampler_fixes_and_updates_run_on_cuda(cuda, model_file):
 def test_a_sweep_makes_no_transfer_for_each_item(pretend_cuda, model_file):
     explainer = kc.Explainer(kc.load_model(model_file, "cuda"))
     assert len(explainer.table()) == 5000 and pretend_cuda.transfers < 100
+
+
+@pytest.mark.parametrize("kind", ["attribute", "history", "swap", "auto"])
+def test_a_bulk_run_moves_nothing_for_each_case_or_candidate(pretend_cuda, model_file, kind):
+    explainer = kc.Explainer(kc.load_model(model_file, "cuda"))
+
+    def traffic(users):
+        before = pretend_cuda.transfers + pretend_cuda.reads
+        results = list(explainer.explain_all(range(1, users + 1), kind=kind, jobs=1))
+        assert sum(why.evaluations for why in results) > len(results) == 10 * users
+        return pretend_cuda.transfers + pretend_cuda.reads - before
+
+    few = traffic(3)
+    assert traffic(30) < 1.5 * few < 150

@@ -106,3 +106,13 @@ def test_every_format_version_still_opens(version):
     pd.testing.assert_frame_equal(model.recommend(["u1", "u2"], k=3), expected)
     assert model.fixes and model.parts and len(model.graph.test)
     assert any(why.found for why in kc.Explainer(model).explain_all("u1", 3, search="policy"))
+
+
+def test_decrs_of_format_1_gets_its_centres_and_keeps_its_lists(tmp_path):
+    folder = Path(__file__).parents[1] / "formats"
+    expected = pd.read_csv(folder / "1-decrs.csv", dtype={"user": str, "item": str})
+    kc.load_model(folder / "1-decrs.kgc").save(tmp_path / "again.kgc")
+    for path in (folder / "1-decrs.kgc", tmp_path / "again.kgc"):
+        model = kc.load_model(path)
+        assert "centres" in model.weights
+        pd.testing.assert_frame_equal(model.recommend(["1", "2"], k=3), expected)

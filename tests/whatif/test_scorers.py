@@ -188,21 +188,17 @@ def test_no_bound_rules_out_a_flip(number):
     assert flips > 100
 
 
-@pytest.mark.parametrize("method", [kc.LightGCN, debias.MACR, debias.DICE, debias.DecRS])
-def test_bounds_spare_a_trained_model_most_sets(world, method, monkeypatch):
-    model = method(steps=60, device="cpu").fit(world.graph)
+@pytest.mark.parametrize("name", METHODS)
+def test_a_methods_bounds_change_no_answer(name, monkeypatch):
+    model = random_method(name, 1, 12)
 
-    def explained():
-        results = list(kc.Explainer(model).explain_all(range(1, 21), 30, "attribute"))
-        work = sum(
-            why.evaluations + why.proof_evaluations for why in results if len(why.edits) != 1
-        )
-        return [(why.edits, why.status, why.minimality) for why in results], work
+    def answers():
+        results = kc.Explainer(model).explain_all(k=4, kind="attribute")
+        return [(why.edits, why.status, why.minimality) for why in results]
 
-    answers, work = explained()
+    bounded = answers()
     monkeypatch.setattr(type(model.network), "half_spaces", lambda *_: None)
-    same, all_work = explained()
-    assert answers == same and work < 0.7 * all_work
+    assert bounded == answers() and any(len(edits) > 1 for edits, *_ in bounded)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -37,6 +37,20 @@ class SERecSettings(ExpoMFSettings):
 
 
 class ExpoMF(WMF):
+    """Weighs a missing click by the chance that the item was seen (Liang et al. 2016).
+
+    Args:
+        precision: Of a click around its score, once the item is seen.
+        first_exposure: The chance of being seen that EM starts from, as a multiple of an item's
+            share of users.
+        dim, sweeps, ridge, seed, device: As in `WMF`.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.ExpoMF(sweeps=2).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "expomf"
     settings_type = ExpoMFSettings
     diagram = EXPOSURE
@@ -76,6 +90,18 @@ class ExpoMF(WMF):
 
 
 class SERec(ExpoMF):
+    """`ExpoMF`, in which friends' clicks raise the chance of being seen (Wang et al. 2018).
+
+    Args:
+        social: How much a friend's click raises it.
+        **settings: The others are `ExpoMF`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.SERec(sweeps=2).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "serec"
     settings_type = SERecSettings
     diagram = Diagram(

@@ -56,6 +56,21 @@ def solved(grams: Tensor, targets: Tensor, ridge: float) -> Tensor:
 
 
 class WMF(Recommender):
+    """Weighted matrix factorisation by alternating least squares (Hu, Koren and Volinsky 2008).
+
+    Args:
+        confidence: A click weighs 1 plus this, and any other pair 1.
+        dim: The length of a vector.
+        sweeps: How often users and items are each solved for.
+        ridge: The penalty on the vectors. By default it is tuned.
+        seed, device: As in `Recommender`.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.WMF(sweeps=2).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "wmf"
     settings_type: ClassVar[Any] = WMFSettings
     settings: Any

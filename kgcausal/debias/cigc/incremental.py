@@ -101,10 +101,8 @@ class Increment:
     def scorer(self, users: Ints) -> Callable[[Tensors], Tensor]:
         """These users' scores under other weights, as they would be served."""
         bias = self._forward.bias
-        histories, zeros = (
-            self._old[users] + self._new[users],
-            bias.new_zeros(len(users), len(bias)),
-        )
+        histories = self._old[users] + self._new[users]
+        zeros = bias.new_zeros(len(users), len(bias))
         links = add_links(zeros, histories, self._forward.links)
 
         def score(weights: Tensors) -> Tensor:
@@ -115,11 +113,9 @@ class Increment:
 
     def convolved(self, weights: Tensors, new: csr_array) -> list[Tensor]:
         """All users' and items' final vectors."""
-        network, forth, everyone = (
-            self._network,
-            SparseOperator(new, weights["item_ids"]),
-            slice(None),
-        )
+        network = self._network
+        forth = SparseOperator(new, weights["item_ids"])
+        everyone = slice(None)
         operators, propagation = (forth, forth.transposed), network.propagation
         degrees = [old + new.degrees for old, new in zip(self._degrees, operators, strict=True)]
         sums = network.attribute_sums(network.attribute_features(weights))

@@ -41,9 +41,9 @@ _TABLES = [name for name in SCHEMAS if name not in ("interactions", "train")]
 class UpdateOptions(Options):
     keep: float | None = Field(default=None, gt=0, le=1)
     share: float | None = Field(default=None, gt=0)
-    distillation: float = Field(default=0.5, ge=0, le=1)
-    steps: int = Field(default=8, ge=0)
-    learning_rate: float = Field(default=0.03, gt=0)
+    distillation: float = Field(ge=0, le=1)
+    steps: int = Field(ge=0)
+    learning_rate: float = Field(gt=0)
 
 
 def update(model: Model, new_rows: pd.DataFrame | KnowledgeGraph | None, **given: Any) -> Model:
@@ -86,10 +86,8 @@ def _learnt(
 ) -> tuple[Tensors, dict[str, float]]:
     graph = forward.network.graph
     trial = Trial(graph, new, forward.network.settings.seed)
-    old, shown = (
-        weighted(graph.train.matrix - new.matrix, forward.weights),
-        new.matrix - trial.held,
-    )
+    old = weighted(graph.train.matrix - new.matrix, forward.weights)
+    shown = new.matrix - trial.held
     users = trial.users
 
     def faded(keep: float) -> Tensor:

@@ -27,11 +27,9 @@ def wasserstein(
 
 
 def imbalance(weights: Weights, rows: Rows, rng: np.random.Generator) -> Tensor:
-    users, items, rated = (
-        weights["users"],
-        weights["items"],
-        rows[rng.integers(len(rows), size=_PAIRS)],
-    )
+    users = weights["users"]
+    items = weights["items"]
+    rated = rows[rng.integers(len(rows), size=_PAIRS)]
     anyone, anything = (take(side, rng.integers(len(side), size=_PAIRS)) for side in (users, items))
     seen = torch.cat([take(users, rated.users), take(items, rated.items)], dim=1)
     return wasserstein(seen, torch.cat([anyone, anything], dim=1))

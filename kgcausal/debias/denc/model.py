@@ -120,6 +120,24 @@ class _Problem(Problem):
 
 
 class DENC(MF):
+    """Ratings without the influence of friends on what is seen (Li et al. 2021; docs/denc.md).
+
+    Args:
+        strength: From 0 to 1: the power of the weights and the scale of balancing. Tuned by
+            default.
+        confounder: False leaves out the covariate that stands for the social network.
+        item_exposure: False gives the paper's propensity, which does not depend on the item.
+        balance: The weight of the Wasserstein distance between seen and unseen items.
+        clip: The largest weight, as a multiple of the median row's.
+        social_dim: The length of a user's vector in the network of friends.
+        **settings: The others are `MF`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_circles(users=200, items=120).confounded
+        >>> kc.DENC(max_steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "denc"
     settings_type = DENCSettings
     settings: DENCSettings

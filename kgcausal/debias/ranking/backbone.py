@@ -64,6 +64,23 @@ class MethodNetwork(BackboneNetwork):
 
 
 class Backbone(BackboneModel):
+    """The plain baseline of the ranking deconfounders: the default model without its links.
+
+    Args:
+        backbone: `lightgcn` makes an item of its attributes and a user of their history. `mf` gives
+            each an id vector, and then edits move nothing.
+        validation: `uniform` counts every item's valid rows the same, and `plain` every row. Each
+            method has its own default.
+        dim, hops, id_weight, temperature: As in `LightGCN`.
+        steps, batch_users, batch_items, seed, device, learning_rate, weight_decay, max_steps,
+            validate_every, patience: As in `LightGCN`.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.Backbone(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "backbone"
     settings_type = MethodSettings
     network_type = MethodNetwork

@@ -77,6 +77,19 @@ class CRNetwork(MMGCNNetwork):
 
 
 class CR(MMGCN):
+    """Against clickbait: takes away the direct effect of what is seen first (Wang et al. 2021).
+
+    Args:
+        exposure: The modalities that users see before they click, such as the cover.
+        c: How much of their direct effect is taken away.
+        **settings: The others are `MMGCN`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_clickbait(users=200, items=120).confounded
+        >>> kc.debias.CR(exposure="cover", steps=5).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "cr"
     settings_type = CRSettings
     network_type = CRNetwork

@@ -146,6 +146,20 @@ class DecRSNetwork(MethodNetwork):
 
 
 class DecRS(Backbone):
+    """Keeps lists from narrowing to a user's largest group of items (Wang et al. 2021).
+
+    Args:
+        group: The relation that groups the items. The interactions need timestamps.
+        drift_power: A user's mix moves to the population's by their drift, from 0 to 1, to this
+            power.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_bubbles(users=200, items=120).confounded
+        >>> kc.debias.DecRS(group=kc.datasets.CONTEXT, steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "decrs"
     settings_type = DecRSSettings
     network_type = DecRSNetwork

@@ -101,6 +101,20 @@ class DICENetwork(MethodNetwork):
 
 
 class DICE(Backbone):
+    """Keeps interest and conformity in separate halves of each vector (Zheng et al. 2021).
+
+    Args:
+        conformity: The share of conformity that is served. By default it is tuned.
+        cause_weight: The weight of the losses that tell the two causes apart.
+        discrepancy: The weight of the distance correlation between the halves.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.DICE(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "dice"
     settings_type = DICESettings
     network_type = DICENetwork

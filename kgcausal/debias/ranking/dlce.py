@@ -33,10 +33,8 @@ class DLCESettings(MethodSettings):
 
 
 def _uplifts(edges: Edges, floor: float) -> Floats:
-    treated, probabilities = (
-        flags(edges.data, "recommended", DLCE.name),
-        given_propensities(edges.data, DLCE.name),
-    )
+    treated = flags(edges.data, "recommended", DLCE.name)
+    probabilities = given_propensities(edges.data, DLCE.name)
     return treated / probabilities.clip(min=floor) - (1 - treated) / (1 - probabilities).clip(
         min=floor
     )
@@ -56,10 +54,8 @@ class DLCENetwork(MethodNetwork):
 
     def loss(self, weights: Weights, masking: MaskedHistories) -> Tensor:
         step, matches = self.matches(weights, masking)
-        scores, effects = (
-            matches + step.of_items(self.bias(weights)),
-            step.tensor(self._effects[step.entries(self.graph.train)]),
-        )
+        scores = matches + step.of_items(self.bias(weights))
+        effects = step.tensor(self._effects[step.entries(self.graph.train)])
         margins = step.at(scores)[:, None] - step.at(
             scores, step.rows[:, None], step.negatives(_NEGATIVES)
         )
@@ -67,6 +63,20 @@ class DLCENetwork(MethodNetwork):
 
 
 class DLCE(Backbone):
+    """Ranks by the purchases that recommending adds (Sato et al. 2020).
+
+    Its rows are purchases, with the columns `recommended` (0 or 1) and `propensity`.
+
+    Args:
+        floor: The least chance of being recommended, or of not being, that a weight assumes.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_uplift(users=200, items=120).confounded
+        >>> kc.debias.DLCE(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "dlce"
     settings_type = DLCESettings
     network_type = DLCENetwork

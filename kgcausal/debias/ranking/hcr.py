@@ -29,10 +29,8 @@ from kgcausal.models.network import Encoded, Weights
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.sparse import take
 
-_LR_FACTOR, _ITEM_LR_FACTOR = (
-    30.0,
-    8.0,
-)  # likes have to be learnt before the clicks' weights overfit
+_LR_FACTOR = 30.0
+_ITEM_LR_FACTOR = 8.0
 
 
 class HCRSettings(MMGCNSettings):
@@ -107,6 +105,20 @@ class HCRNetwork(MMGCNNetwork):
 
 
 class HCR(MMGCN):
+    """Front-door adjustment for hidden causes of both clicks and likes (Zhu et al. 2022).
+
+    It needs features, and a `like` column of 0 and 1 beside the clicks.
+
+    Args:
+        like_weight: The weight of the loss on likes, beside that on clicks.
+        **settings: The others are `MMGCN`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_clickbait(users=200, items=120).confounded
+        >>> kc.debias.HCR(steps=5).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "hcr"
     settings_type = HCRSettings
     network_type = HCRNetwork

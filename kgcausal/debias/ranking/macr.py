@@ -100,6 +100,19 @@ class MACRNetwork(MethodNetwork):
 
 
 class MACR(Backbone):
+    """Takes away the direct effect of an item's popularity on clicks (Wei et al. 2021).
+
+    Args:
+        c: The constant match whose effect is taken away. By default it is tuned.
+        branch_weight: The weight of the losses on the item and the user branch alone.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.MACR(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "macr"
     settings_type = MACRSettings
     network_type = MACRNetwork

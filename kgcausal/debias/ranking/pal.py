@@ -77,6 +77,20 @@ class PALNetwork(MethodNetwork):
 
 
 class PAL(Backbone):
+    """Separates being seen at a position from being liked (Guo et al. 2019).
+
+    It needs a log of what was shown, with `position` and `click` columns.
+
+    Args:
+        positions: How many are told apart. Later ones count as the last.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_positions(users=200, items=120).confounded
+        >>> kc.debias.PAL(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "pal"
     settings_type = PALSettings
     network_type = PALNetwork

@@ -73,6 +73,19 @@ class PDANetwork(PDNetwork):
 
 
 class PD(Backbone):
+    """Trains with each period's popularity, and serves without it (Zhang et al. 2021).
+
+    Args:
+        periods: How many the log is cut into. More than one needs timestamps.
+        share: The share of long-run popularity that is served. By default it is tuned.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.PD(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "pd"
     settings_type = PDSettings
     network_type = PDNetwork
@@ -81,6 +94,14 @@ class PD(Backbone):
 
 
 class PDA(PD):
+    """`PD`, with its settings, which serves the popularity forecast for the next period.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.PDA(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "pda"
     network_type = PDANetwork
     validation = "plain"

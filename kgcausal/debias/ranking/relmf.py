@@ -52,6 +52,19 @@ class RelMFNetwork(MethodNetwork):
 
 
 class RelMF(Backbone):
+    """Learns relevance from clicks over their propensities (Saito et al. 2020).
+
+    Args:
+        power: A propensity is the item's count over the largest count, to this power.
+        clip: The largest weight.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.RelMF(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "rel-mf"
     settings_type = RelMFSettings
     network_type = RelMFNetwork

@@ -36,10 +36,8 @@ class Step:
 
     def at(self, scores: Tensor, rows: Ints | None = None, columns: Ints | None = None) -> Tensor:
         """Cells of users x items; by default those of the positives."""
-        rows, columns = (
-            self.rows if rows is None else rows,
-            self.columns if columns is None else columns,
-        )
+        rows = self.rows if rows is None else rows
+        columns = self.columns if columns is None else columns
         cells = rows.astype(np.int64) * scores.shape[1] + columns
         return take(scores.flatten(), cells.ravel()).view(cells.shape)
 

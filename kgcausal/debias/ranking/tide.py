@@ -73,6 +73,20 @@ class TIDENetwork(MethodNetwork):
 
 
 class TIDE(Backbone):
+    """Splits popularity into lasting quality and fading conformity (Zhao et al. 2022).
+
+    Args:
+        periods: How many the log is cut into. It needs timestamps.
+        memory: The share of an item's earlier clicks that still count a period later.
+        conformity: The share that is served: 0 ranks by quality, and 1 predicts clicks.
+        **settings: The others are `Backbone`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_fads(users=200, items=120).confounded
+        >>> kc.debias.TIDE(steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "tide"
     settings_type = TIDESettings
     network_type = TIDENetwork

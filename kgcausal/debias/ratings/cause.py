@@ -62,6 +62,20 @@ class _Problem(Problem):
 
 
 class CausE(MF):
+    """Ratings, learnt with a few rows that were shown at random (Bonner and Vasile 2018).
+
+    The interactions need a `random` column of 0 and 1.
+
+    Args:
+        tie: The penalty that ties the item vectors of the random rows to those of the others.
+        **settings: The others are `MF`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_circles(users=200, items=120, random_rows=2).confounded
+        >>> kc.debias.CausE(max_steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "cause"
     settings_type = CausESettings
     problem_type = _Problem

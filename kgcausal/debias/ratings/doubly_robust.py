@@ -63,6 +63,20 @@ class _LeastVariance(_Problem):
 
 
 class DRJL(MF):
+    """Doubly robust joint learning of ratings and of their errors (Wang et al. 2019).
+
+    Args:
+        propensity: Where the chances of being rated come from: `auto`, or a method of
+            `Propensities`.
+        clip: The largest weight, as a multiple of the median row's.
+        **settings: The others are `MF`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_circles(users=200, items=120).confounded
+        >>> kc.debias.DRJL(max_steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "dr-jl"
     settings_type = PropensitySettings
     problem_type = _Problem
@@ -70,5 +84,13 @@ class DRJL(MF):
 
 
 class MRDR(DRJL):
+    """`DRJL`, with its settings, whose imputer is weighted for least variance (Guo et al. 2021).
+
+    Examples:
+        >>> log = kc.datasets.simulate_circles(users=200, items=120).confounded
+        >>> kc.debias.MRDR(max_steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "mrdr"
     problem_type = _LeastVariance

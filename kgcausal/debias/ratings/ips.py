@@ -59,6 +59,21 @@ class WeightedProblem(Problem):
 
 
 class IPSMF(MF):
+    """Matrix factorisation with errors weighted by inverse propensity (Schnabel et al. 2016).
+
+    Args:
+        propensity: Where the chances of being rated come from: `auto`, or a method of
+            `Propensities`.
+        clip: The largest weight, as a multiple of the median row's.
+        estimator: `ips` divides by the number of all pairs, and `snips` by the sum of the weights.
+        **settings: The others are `MF`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_circles(users=200, items=120).confounded
+        >>> kc.debias.IPSMF(max_steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "ips-mf"
     settings_type = IPSSettings
     problem_type = WeightedProblem

@@ -67,6 +67,18 @@ class _Problem(Problem):
 
 
 class DeconfoundedMF(MF):
+    """Ratings, with who rates what as a substitute for hidden confounders (Wang et al. 2020).
+
+    Args:
+        exposure_dim: The number of factors in the Poisson model of who rates what.
+        **settings: The others are `MF`'s.
+
+    Examples:
+        >>> log = kc.datasets.simulate_circles(users=200, items=120).confounded
+        >>> kc.debias.DeconfoundedMF(max_steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
+
     name = "deconfounded-mf"
     settings_type = PoissonSettings
     problem_type = _Problem

@@ -21,7 +21,7 @@ from kgcausal.explain.spaces.subsets import SubsetSpace
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NEW, NONE, OLD, SOURCE, TYPE, make_changes
 from kgcausal.whatif.evaluator import scorer_for
-from kgcausal.whatif.ragged import positions, sent
+from kgcausal.whatif.ragged import at_once, positions, sent
 from kgcausal.whatif.scorer import Scorer
 from kgcausal.whatif.subsets import subsets_above
 
@@ -36,11 +36,9 @@ class AttributeSpace(SubsetSpace):
     names_relations = can_add = True
 
     def __init__(self, cases: InquiryCases) -> None:
-        inquiry, (rows, items, _), held = (
-            cases.inquiry,
-            cases.table,
-            cases.inquiry.graph.item_attributes,
-        )
+        inquiry = cases.inquiry
+        rows, items, _ = cases.table
+        held = cases.inquiry.graph.item_attributes
         self._reaches_facts = cases.listed and inquiry.hops > 1 and len(inquiry.graph.facts) > 0
         if self._reaches_facts:
             reached = [inquiry.catalogue.reach(item, inquiry.hops) for item in items.tolist()]
@@ -92,7 +90,8 @@ class AttributeSpace(SubsetSpace):
     def _bounds_of(self, owners: Tensor) -> list[tuple[Tensor, Tensor, Tensor]] | None:
         """In groups of cases with about as many options, since the work grows with their square."""
         found, most = [], self.question.max_edits
-        for some in owners[self.counts[owners].argsort()].split(_BOUNDED_AT_ONCE):
+        ordered = owners[self.counts[owners].argsort()]
+        for some in ordered.split(at_once(_BOUNDED_AT_ONCE, self.device)):
             attributes = self.attributes[some, : max(int(self.counts[some[-1]]), most)]
             if (bounds := self.scorer.removal_bounds(some, attributes, most)) is None:
                 return None

@@ -71,11 +71,9 @@ class HistorySpace(SubsetSpace):
 
     def support(self, owners: Tensor, changes: Tensor) -> Tensor:
         """An added item that ranks higher lifts this one a place just by leaving."""
-        scores, rows, added = (
-            self.cases.ranking.scores,
-            self.cases.rows[owners, None],
-            changes[..., NEW],
-        )
+        scores = self.cases.ranking.scores
+        rows = self.cases.rows[owners, None]
+        added = changes[..., NEW]
         return -(
             (scores[rows, added] > scores[rows, self.cases.items[owners, None]]) & (added >= 0)
         ).double()

@@ -39,6 +39,11 @@ class SubsetSpace(Space):
         return self.real.double()
 
     def sets(self, owners: Tensor, size: int, limits: Tensor) -> Iterator[Sets]:
+        if size == 1:  # where most requests end, so it has a way of few steps
+            owners = owners[self.counts[owners] <= limits]
+            rows, places = self.real[owners].nonzero().unbind(1)
+            yield Sets(owners, rows := owners[rows], self.options[rows, places, None])
+            return
         owners = owners[count_subsets(self.counts[owners], size) <= limits]
         most = min(comb(self.options.shape[1] - 1, size), int(limits.max()))
         for some in owners.split(max(SETS_AT_ONCE // max(most, 1), 1)):

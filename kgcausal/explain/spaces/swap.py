@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.base.arrays import entries_of
+from kgcausal.base.arrays import entries_of, slices
 from kgcausal.explain import wording
 from kgcausal.explain.draws import (
     best_distinct,
@@ -33,7 +33,7 @@ from kgcausal.explain.spaces.space import (
 )
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NEW, NONE, OLD, TYPE
-from kgcausal.whatif.ragged import best_first, lexsort, positions, ranges, sent, where
+from kgcausal.whatif.ragged import at_once, best_first, lexsort, positions, ranges, sent, where
 from kgcausal.whatif.subsets import all_subsets, count_subsets
 
 SECOND_HOPS = 96  # a walk goes on to one of this many of an attribute's most popular items
@@ -55,10 +55,8 @@ class SwapSpace(Space):
         self._catalogue, held = self.inquiry.catalogue, self.graph.item_attributes
         owners, entries = entries_of(held.matrix, cases.table[1])
         own, relations = held.targets[entries], self.graph.attributes.relation_of
-        allowed, width = (
-            self.inquiry.costs[relations[own]] < np.inf,
-            max(_FIRST_HOPS, self.question.max_edits),
-        )
+        allowed = self.inquiry.costs[relations[own]] < np.inf
+        width = max(_FIRST_HOPS, self.question.max_edits)
         self.attributes = sent(
             by_case(owners[allowed], own[allowed], len(cases), width), self.device
         )
@@ -95,12 +93,10 @@ class SwapSpace(Space):
         return pairs[kept], values[kept], relations[kept]
 
     def sets(self, owners: Tensor, size: int, limits: Tensor) -> Iterator[Sets]:
-        for some, most in zip(
-            owners.split(_CASES_AT_ONCE), limits.split(_CASES_AT_ONCE), strict=True
-        ):
-            rows, changes, blocked = (
-                self._singles(some) if size == 1 else self._larger(some, size, most)
-            )
+        for chunk in slices(len(owners), at_once(_CASES_AT_ONCE, self.device)):
+            some, most = owners[chunk], limits[chunk]
+            found = self._singles(some) if size == 1 else self._larger(some, size, most)
+            rows, changes, blocked = found
             blocked = blocked | (rows.bincount(minlength=len(some)) > most)
             kept = where(~blocked[rows])
             yield Sets(some[~blocked], some[rows[kept]], changes[kept])
@@ -112,11 +108,9 @@ class SwapSpace(Space):
         olds, found = self.attributes[owners[rows], places], []
         relations, starts = self._catalogue.relations[olds], self._catalogue.relation_starts
         for relation in relations.unique().tolist():
-            pairs, first, last = (
-                where(relations == relation),
-                starts[relation],
-                starts[relation + 1],
-            )
+            pairs = where(relations == relation)
+            first = starts[relation]
+            last = starts[relation + 1]
             news = first + positions(last - first, owners)
             may = self.scorer.may_swap(owners[rows[pairs]], olds[pairs], news)
             cells = (may & reached[rows[pairs], first:last]).nonzero()
@@ -140,11 +134,9 @@ class SwapSpace(Space):
         pairs, news, relations = self._offers(owners[rows], items)
         cells = owners[rows[pairs]], relations
         offers, places = ranges(firsts[cells], counts[cells])
-        olds, news, sizes = (
-            self.attributes[cells[0][offers], places],
-            news[offers],
-            singles[rows, items].long(),
-        )
+        olds = self.attributes[cells[0][offers], places]
+        news = news[offers]
+        sizes = singles[rows, items].long()
         pairs, chosen = all_subsets(sizes, size)
         chosen += (sizes.cumsum(0) - sizes)[pairs, None]
         # How olds and news are paired changes no score, so both are taken in rising order.
@@ -168,11 +160,9 @@ class SwapSpace(Space):
         A walk replaces attributes in its order, as far as the item that it reaches has values to
         put in. Of those, the one that the user should like least comes first.
         """
-        most, width, everyone = (
-            self.question.max_edits,
-            self.attributes.shape[1],
-            positions(len(orders), orders)[:, None, None],
-        )
+        most = self.question.max_edits
+        width = self.attributes.shape[1]
+        everyone = positions(len(orders), orders)[:, None, None]
         span = len(self.graph.items) + 1
         pairs, inverse = (everyone * span + hops + 1).unique(return_inverse=True)
         offers, values, relations = self._offers(pairs // span, pairs % span - 1)
@@ -206,10 +196,8 @@ class SwapSpace(Space):
         return order[:, places.where(places[:_FIRST_HOPS, None] != places, -1).argsort(dim=1)]
 
     def greedy(self, count: int, trial: Trial | None = None) -> Tensor:
-        effects, rows = (
-            self.cases.effects.of_attributes,
-            positions(len(self.cases), self.attributes)[:, None],
-        )
+        effects = self.cases.effects.of_attributes
+        rows = positions(len(self.cases), self.attributes)[:, None]
         orders = self._each_first(effects[rows, self.attributes])
         walks = self._walks(orders, self._second_hops(orders)).flatten(1, 2)
         gains = (

@@ -68,11 +68,26 @@ def fix(
     seed: int = 0,
     min_group: int = MIN_GROUP,
 ) -> Fix:
-    """The fairest strength that loses at most `max_loss` of the validation NDCG, or the one given.
+    """Make a model fairer, as far as an allowed loss of quality goes. See docs/fixes.md.
 
-    Methods: remove-causes, exposure, fairco, erase, adversarial and reweight; see docs/fixes.md.
-    `max_loss` is 0.05 for erase and adversarial, and 0.01 for the others. A gap among users is
-    between the groups that have `min_group` users with held-out rows.
+    Args:
+        model: A fitted model. It stays as it is.
+        method: remove-causes, exposure, fairco, erase, adversarial or reweight.
+        group: `popularity`, a relation of the items, or a grouping of the users, as in `audit`.
+        max_loss: The share of validation NDCG that may be lost: by default 0.05 for erase and
+            adversarial, and 0.01 for the others.
+        strength: From 0 to 1, in place of the fairest one within that loss.
+        target: For item groups: `catalogue`, `merit`, or a share for each group.
+        k: The length of the lists.
+        seed: For samples and training.
+        min_group: A gap among users is between the groups with so many users with held-out rows.
+
+    Returns:
+        The fixed `model` and its `lists`, with the `curve` of all strengths tried.
+
+    Examples:
+        >>> kc.fix(model, "exposure", strength=0.1).model.fixes != ()
+        True
     """
     check_choice("method", method, METHODS)
     check_count("k", k)

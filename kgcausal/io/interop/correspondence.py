@@ -148,10 +148,8 @@ class Correspondence:
                 known = (pairs >= 0).all(axis=0)
                 if known.any():
                     pairs = pairs[:: -1 if role.backwards else 1]
-                    gone, own = (
-                        pairs[:, known & (signs < 0)],
-                        self.typed.edges[role.edge_type],
-                    )
+                    gone = pairs[:, known & (signs < 0)]
+                    own = self.typed.edges[role.edge_type]
                     stay = ~np.isin((own[0] << 32) + own[1], (gone[0] << 32) + gone[1])
                     found[role.edge_type] = stay, pairs[:, known & (signs > 0)]
         return found

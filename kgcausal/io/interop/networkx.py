@@ -57,10 +57,21 @@ def _records(table: pd.DataFrame | None, size: int) -> Iterator[dict[str, Any]]:
 def from_networkx(
     network: nx.Graph, interaction: Sequence[str] | None = None, **tables: Any
 ) -> KnowledgeGraph:
-    """Nodes need a `type`. An edge's `relation` is by default the type that it leads to.
+    """Build a graph from NetworkX. See docs/interop.md.
 
-    `interaction` names the types of users and items, and if need be the relation between:
-    ("customer", "book") or ("customer", "bought", "book"). Further keywords go to `from_tables`.
+    Args:
+        network: Its nodes need a `type`. An edge's `relation` is by default the type that it leads
+            to.
+        interaction: The types of users and items, and if need be the relation between: ("customer",
+            "book") or ("customer", "bought", "book").
+        **tables: Further tables and options, as in `KnowledgeGraph.from_tables`.
+
+    Returns:
+        The graph.
+
+    Examples:
+        >>> len(kc.from_networkx(graph.to_networkx()).items)
+        300
     """
     if not isinstance(network, nx.Graph):
         raise DataError(f"give a networkx graph, not a {type(network).__name__}")

@@ -59,10 +59,19 @@ def _stored(columns: Mapping[str, pd.Series]) -> dict[str, Any]:
 def from_pyg(
     data: HeteroData, interaction: Sequence[str] | None = None, **tables: Any
 ) -> KnowledgeGraph:
-    """`interaction` is the edge type from users to items, such as ("user", "rates", "movie").
+    """Build a graph from PyTorch Geometric. See docs/interop.md.
 
-    A node's id is its entry in the store's `ids`, or else its number. Further keywords go to
-    `from_tables`.
+    Args:
+        data: A node's id is its entry in the store's `ids`, or else its number.
+        interaction: The edge type from users to items, such as ("user", "rates", "movie").
+        **tables: Further tables and options, as in `KnowledgeGraph.from_tables`.
+
+    Returns:
+        The graph.
+
+    Examples:
+        >>> len(kc.from_pyg(graph.to_pyg()).items)
+        300
     """
     return Correspondence(typed_from_pyg(data), interaction, **tables).graph
 

@@ -28,9 +28,20 @@ def axis_ids(kind: str, given: Axis, size: int) -> pd.Index:
 def from_scipy(
     matrix: Any, user_ids: Axis = None, item_ids: Axis = None, **tables: Any
 ) -> KnowledgeGraph:
-    """Entries other than 0 are interactions, and their values ratings unless all are 1.
+    """Build a graph from a users x items matrix.
 
-    Without ids, a row's or a column's number is its id. Further keywords go to `from_tables`.
+    Args:
+        matrix: Entries other than 0 are interactions, and their values ratings unless all are 1.
+        user_ids, item_ids: By default, a row's or a column's number is its id.
+        **tables: Further tables and options, as in `KnowledgeGraph.from_tables`.
+
+    Returns:
+        The graph.
+
+    Examples:
+        >>> copy = kc.from_scipy(graph.to_scipy(), graph.users, graph.items)
+        >>> copy.history("7") == graph.history("7")
+        True
     """
     if not issparse(matrix) or matrix.ndim != 2:
         raise DataError(f"give a sparse matrix of users by items, not a {type(matrix).__name__}")

@@ -82,7 +82,10 @@ class Forward(Encoded):
         return self.network.queries(self.weights, self.user_vectors(users, histories), users)
 
     def scores(self, users: Ints, histories: csr_array) -> Tensor:
-        return add_links(super().scores(users, histories), histories, self.links)
+        return self.scores_given(self.queries(users, histories), histories)
+
+    def scores_given(self, queries: Tensor, histories: csr_array) -> Tensor:
+        return add_links(torch.addmm(self.bias, queries, self.keys.T), histories, self.links)
 
     def pair_scores(
         self, users: Ints, histories: csr_array, rows: Ints, items: np.ndarray

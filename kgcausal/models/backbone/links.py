@@ -10,7 +10,7 @@ import torch
 from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
-from kgcausal.base.arrays import Floats, column_sizes
+from kgcausal.base.arrays import Floats, column_sizes, entries_of
 from kgcausal.models.sparse import SparseOperator, dense
 
 MAX_ITEMS = 6000  # the regression is dense in this many of the most popular items
@@ -23,6 +23,11 @@ def add_links(scores: Tensor, histories: csr_array, links: SparseOperator) -> Te
     users, items = histories.shape
     if not links.matrix.nnz:
         return scores
+    if users == 1:  # a product of sparse matrices takes longer to set up than this takes
+        owners, entries = entries_of(links.matrix, histories.indices)
+        values = links.matrix.data[entries] * histories.data[owners]
+        sums = np.bincount(links.matrix.indices[entries], values, items)
+        return scores.add_(torch.from_numpy(sums).to(scores))
     if users >= _MANY_USERS and histories.nnz > _DENSE_SHARE * users * items:
         return scores.add_((links.transposed @ dense(histories.T, scores)).T)
     return SparseOperator(histories @ links.matrix, scores).add_to(scores)

@@ -31,9 +31,10 @@ from kgcausal.models.sparse import SparseOperator
 
 
 class BackboneSettings(BatchSettings):
-    dim: int = Field(default=64, ge=1, le=4096, description="The length of a vector.")
-    hops: int = Field(default=HOPS, ge=1, le=8, description="How far from an item facts are read.")
-    id_weight: float = Field(default=0.1, ge=0, description="Id vectors' scale beside attributes'.")
+    dim: int = Field(default=64, ge=1, le=4096)
+    hops: int = Field(default=HOPS, ge=1, le=8)
+    temperature: float = Field(default=0.12, ge=1e-3)
+    id_weight: float = Field(default=0.1, ge=0)
 
 
 class HalfSpace(NamedTuple):

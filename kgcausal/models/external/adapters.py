@@ -31,11 +31,26 @@ def wrap(
     hops: int | None = None,
     **tables: Any,
 ) -> Wrapped:
-    """Make any trained model explainable and auditable.
+    """Make any trained model explainable and auditable. See docs/own-models.md.
 
-    `forward` gets `graph`, or an edited copy of it, and returns users x items scores; or the
-    users' and the items' vectors, as a pair or by node type. A pair's score is their dot product
-    unless a `decoder` is given. The other options are for HeteroData: see docs/own-models.md.
+    Args:
+        forward: Gets `graph`, or an edited copy of it. It returns users x items scores, or the
+            users' and the items' vectors, as a pair or by node type.
+        graph: A KnowledgeGraph, or PyG's HeteroData.
+        decoder: Scores rows of user and item vectors. By default, their dot product.
+        interaction: For HeteroData: the edge type from users to items.
+        hops: For HeteroData: how far the model looks, so that edits are scored on subgraphs.
+        **tables: For HeteroData: further tables, as in `KnowledgeGraph.from_tables`.
+
+    Returns:
+        A fitted model.
+
+    Examples:
+        >>> def neighbours(graph):
+        ...     rows = graph.to_scipy()
+        ...     return (rows @ (rows.T @ rows)).toarray()
+        >>> kc.wrap(neighbours, graph).recommend("7", k=3).shape
+        (3, 4)
     """
     if not callable(forward):
         raise KgcausalError(f"wrap takes a function of a graph, not a {type(forward).__name__}")
@@ -71,10 +86,22 @@ def from_arrays(
     user_ids: Axis,
     item_ids: Axis,
 ) -> Wrapped:
-    """A users x items matrix of scores, or two of vectors, to audit. No edit moves them.
+    """Audit a model by its scores or its vectors alone. No edit moves them.
 
-    The ids say whose each row is: `graph.users` and `graph.items` after `graph.to_scipy()`.
-    NaN is no score, and so is never recommended.
+    Args:
+        graph: The data that it was trained on.
+        scores: A users x items matrix. NaN is no score, and so is never recommended.
+        user_vectors, item_vectors, item_bias: In place of that, the parts of a dot product.
+        user_ids, item_ids: Whose each row is: `graph.users` and `graph.items` after
+            `graph.to_scipy()`.
+
+    Returns:
+        A fitted model.
+
+    Examples:
+        >>> scores, ids = np.ones((500, 300)), {"user_ids": graph.users, "item_ids": graph.items}
+        >>> kc.from_arrays(graph, scores, **ids).recommend("7", k=3).shape
+        (3, 4)
     """
     if (scores is None) == (user_vectors is None or item_vectors is None):
         raise KgcausalError("give either scores, or both user_vectors and item_vectors")

@@ -26,13 +26,11 @@ class HeteroRun:
         decoder: Decoder | None,
         hops: int | None,
     ) -> None:
-        self._forward, self.data, self.link, self.decoder, self.hops = (
-            forward,
-            data,
-            link,
-            decoder,
-            hops,
-        )
+        self._forward = forward
+        self.data = data
+        self.link = link
+        self.decoder = decoder
+        self.hops = hops
         self.order = order_of(link.graph, link.typed.ids[link.user], link.typed.ids[link.item])
 
     def raw(self, data: HeteroData) -> Any:

@@ -29,9 +29,22 @@ _RECBOLE = (
 def from_pyg_lightgcn(
     model: Any, edge_index: Tensor, user_ids: Axis, item_ids: Axis = None, **tables: Any
 ) -> LightGCN:
-    """`model` numbers its users first and then its items, and `edge_index` goes both ways.
+    """Take over a trained LightGCN of PyG's, which then gets the fast scorers.
 
-    Ids are in the model's order, or a count. Further keywords go to `from_tables`.
+    Args:
+        model: It numbers its users first, and then its items.
+        edge_index: The edges that it was trained on, both ways.
+        user_ids, item_ids: In the model's order, or counts.
+        **tables: Further tables and options, as in `KnowledgeGraph.from_tables`.
+
+    Returns:
+        A LightGCN with the same scores.
+
+    Examples:
+        >>> from torch_geometric.nn import LightGCN
+        >>> edges = torch.tensor([[0, 1, 2, 3], [2, 3, 0, 1]])
+        >>> kc.from_pyg_lightgcn(LightGCN(4, 8, 2), edges, 2, 2).recommend("0")["item"].tolist()
+        ['1']
     """
     if not all(hasattr(model, name) for name in ("embedding", "alpha", "get_embedding")):
         raise KgcausalError(f"give torch_geometric.nn.LightGCN, not a {type(model).__name__}")
@@ -60,7 +73,22 @@ def from_pyg_lightgcn(
 
 
 def from_recbole_lightgcn(arrays: Mapping[str, Any], **tables: Any) -> LightGCN:
-    """The arrays that docs/own-models.md exports, with RecBole's padding row still in them."""
+    """Take over a trained LightGCN of RecBole's, which then gets the fast scorers.
+
+    Args:
+        arrays: Those that docs/own-models.md exports, with RecBole's padding row still in them.
+        **tables: Further tables and options, as in `KnowledgeGraph.from_tables`.
+
+    Returns:
+        A LightGCN with the same scores.
+
+    Examples:
+        >>> arrays = {f"{side}_embedding.weight": np.eye(3) for side in ("user", "item")}
+        >>> arrays |= {"user_ids": ["[PAD]", "ann", "bo"], "item_ids": ["[PAD]", "a", "b"]}
+        >>> arrays |= {"pairs": np.array([[1, 2], [1, 2]]), "layers": 2}
+        >>> kc.from_recbole_lightgcn(arrays).recommend("ann")["item"].tolist()
+        ['b']
+    """
     for name in (name for name in _RECBOLE if name not in arrays):
         raise KgcausalError(f"the arrays lack {name!r}: they need {', '.join(_RECBOLE)}")
     users, items, pairs, user_ids, item_ids, layers = (

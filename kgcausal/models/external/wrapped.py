@@ -40,7 +40,7 @@ class Wrapped(Recommender):
         return not agree(self.weights["scores"], self._run(graph).scores(self._tried))
 
     def _reads(self, edge_type: EdgeType) -> bool:
-        """Whether the scores move without one half of the layer's edges, or without the other."""
+        """Whether the scores move without one half of these edges, or without the other."""
         edges = self.graph.edges(edge_type)
         halves = (edges.select(np.arange(len(edges)) % 2 == half) for half in (0, 1) if len(edges))
         graphs = (replace(self.graph, **{edge_type.field: half}) for half in halves)  # type: ignore[arg-type]

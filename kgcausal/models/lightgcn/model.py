@@ -17,11 +17,25 @@ class LightGCN(BackboneModel):
     """Light graph convolution (He et al. 2020), arranged so that edits to the graph matter.
 
     An item is mostly the sum of its attributes, and a user is only their history: with the default
-    of one layer, messages pass from items to users only. `plain=True` gives the paper's model.
+    of one layer, messages pass from items to users only.
+
+    Args:
+        plain: The paper's form in place of that: id vectors, three layers and dot products.
+        whole_graph: For `plain`: which of its two ways to train. By default, validation chooses.
+        layers: With more than one, explanations are slower and fewer are proven `minimum`.
+        dim: The length of a vector.
+        hops: How far from an item facts are read; 1 ignores `triples`.
+        user_attributes: The columns of the users table to read.
+        id_weight: The scale of id vectors beside attribute vectors.
+        temperature: What cosines are divided by. By default it is tuned.
+        link_weight: How much item-to-item links count; 0 for none. By default it is tuned.
+        steps: Train so many and tune nothing. By default, validation stops the training.
+        batch_users, batch_items: Of one step. A larger catalogue is sampled, by popularity.
+        seed, device, learning_rate, weight_decay, max_steps, validate_every, patience: As in
+            `Recommender`.
 
     Examples:
-        >>> model = kc.LightGCN(seed=0).fit(graph)
-        >>> model.recommend("7", k=3).shape
+        >>> kc.LightGCN(dim=16).fit(graph).recommend("7", k=3).shape
         (3, 4)
     """
 

@@ -16,7 +16,7 @@ class LightGCNSettings(BackboneSettings):
     whole_graph: bool | None = None
     layers: int = Field(default=1, ge=1, le=8)
     user_attributes: Names = ()
-    temperature: float | None = Field(default=None, ge=1e-3)
+    temperature: float | None = Field(default=None, ge=1e-3)  # type: ignore[assignment]
     link_weight: float | None = Field(default=None, ge=0)
 
     @model_validator(mode="before")

@@ -53,10 +53,8 @@ def whole_graph_loss(forward: Forward, masking: MaskedHistories) -> Tensor:
         histories.nnz, (min(_ROWS, histories.nnz) // block, block), replace=False
     )
     rows = blocks[own_share(len(blocks))].ravel()
-    users, everyone = (
-        histories.indptr.searchsorted(rows, "right") - 1,
-        np.arange(histories.shape[0]),
-    )
+    users = histories.indptr.searchsorted(rows, "right") - 1
+    everyone = np.arange(histories.shape[0])
     queries = take(unit(forward.user_vectors(everyone, histories)), users).unflatten(0, (-1, block))
     keys = take(unit(forward.item_vectors), histories.indices[rows]).unflatten(0, (-1, block))
     likelihoods = (queries / _TEMPERATURE @ keys.mT).log_softmax(dim=2).diagonal(0, 1, 2).flatten()

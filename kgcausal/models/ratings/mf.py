@@ -23,7 +23,21 @@ from kgcausal.models.validation import UNTUNED_STEPS
 
 
 class MF(Recommender):
-    """Predicts ratings from a bias and a vector for each user and item. See docs/denc.md."""
+    """Predicts ratings from a bias and a vector for each user and item. See docs/denc.md.
+
+    Args:
+        dim: The length of a vector.
+        ridge: The penalty on the vectors. By default it is tuned.
+        attributes: Whether each item attribute adds a bias and a vector. Then edits to them apply.
+        user_attributes: The same for these columns of the users table.
+        seed, device, learning_rate, weight_decay, max_steps, validate_every, patience: As in
+            `Recommender`.
+
+    Examples:
+        >>> log = kc.datasets.simulate_circles(users=200, items=120).confounded
+        >>> kc.MF(max_steps=20).fit(log).recommend("7", k=3).shape
+        (3, 4)
+    """
 
     name = "mf"
     settings_type = FactorSettings

@@ -65,10 +65,8 @@ def tuned(problems: Sequence[Problem]) -> tuple[Ridges, list[Trained[Parameters]
         return sum(problem.valid.error(problem.predicted(fit.network)) for problem, fit in pairs)
 
     given, sides = problems[0].settings.ridge, problems[0].sides.held
-    ridges, walks = (
-        Ridges(vectors=given or Ridges.vectors),
-        [("item", 2.0, False), ("user", 2.0, False)],
-    )
+    ridges = Ridges(vectors=given or Ridges.vectors)
+    walks = [("item", 2.0, False), ("user", 2.0, False)]
     if not given:
         walks.append(("vectors", 1.5, True))
         walks += [(name, 2.5, True) for name in ("attributes", *sides) if sides]
