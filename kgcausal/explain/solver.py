@@ -34,7 +34,7 @@ from kgcausal.whatif.subsets import few_subsets
 _SEARCH_WORK, _PROOF_WORK = 25_600, 100_000
 _MAX_SEARCH = 128
 _CHEAP = 20  # a scorer of at most this cost can afford to enumerate before it searches
-_SEEDS_AT_ONCE = 8
+_SEEDS_AT_ONCE, _SORTED_AT_ONCE = 8, 1024
 _NEVER = 1 << 20  # the size of a flip that has not been seen
 
 
@@ -47,6 +47,15 @@ class Flips(NamedTuple):
 
     def take(self, some: Tensor) -> Flips:
         return Flips(self.owners[some], self.changes[some], self.keys[some])
+
+    def leaders(self, cases: int) -> Flips:
+        """Those that none of their case beats in cost, size and support, found without a sort."""
+        ahead = torch.ones_like(self.owners, dtype=torch.bool)
+        for key in self.keys[:, :3].unbind(1):
+            key = key.where(ahead, torch.inf)
+            least = key.new_full([cases], torch.inf).scatter_reduce_(0, self.owners, key, "amin")
+            ahead = key == least[self.owners]
+        return self.take(where(ahead))
 
     def best(self, count: int) -> tuple[Flips, Tensor]:
         """In order, case by case, and which are among their case's first so many."""
@@ -255,6 +264,8 @@ class Solver:
         )
 
     def _add(self, flips: Flips) -> None:
+        if self._wanted == 1 and len(flips.owners) > _SORTED_AT_ONCE:
+            flips = flips.leaders(len(self._worst))
         if self._flips is not None:
             flips = Flips(*map(torch.cat, zip(self._flips, flips, strict=True)))
         if self._wanted > 1:

@@ -71,7 +71,7 @@ class AttributeScorer(Scorer):
         bare, sums = (p[owners] for p in self._parts)
         unread, sizes = features[:, None, :, -1] == 0, positions(most, owners)[:, None] + 1
         a, gains, needs = self._share(sums[:, None, -1:] - sizes), [], []
-        for columns, directions, bars in self._half_spaces:
+        for columns, directions, bars, linear in self._half_spaces:
             z, directions = features[..., columns], directions[owners, None]
             b = torch.addcmul(bare[:, None, columns], a, sums[:, None, columns])
             gram = z @ z.mT
@@ -85,6 +85,9 @@ class AttributeScorer(Scorer):
             likeliest = growths.gather(2, dots[:, :1].topk(most).indices.expand(-1, most, -1))
             r = torch.maximum(squares + likeliest.tril().sum(dim=2), squares / 16).sqrt()
             weights = bars[owners, None].clip(min=0) / (2 * r)
+            if linear is not None:  # it raises the bar, and so counts |h| times
+                longest = (squares + growths.topk(most).values.tril().sum(dim=2)).clip(min=0).sqrt()
+                dots += longest[..., None] * (linear[owners, None] @ features.mT).clip(min=0)
             gains.append(dots.addcmul(weights[..., None], growths).masked_fill_(unread, NEVER))
             needs.append(vecdot(b, directions) - weights * (squares + r * r) - CLOSE_CALL)
         return torch.stack(gains, dim=2), torch.stack(needs, dim=2)
@@ -98,12 +101,15 @@ class AttributeScorer(Scorer):
         rows, places = features.rows[news].unique(return_inverse=True)
         kept, added = sums - features[olds], features.table[rows]
         a, inside = self._share(kept[:, -1:] + added[:, -1]), []
-        for columns, directions, bars in self._half_spaces:
+        for columns, directions, bars, linear in self._half_spaces:
             rest, one, other = bare[:, columns], kept[:, columns], added[:, columns]
             probes = torch.stack([directions[owners], rest, one])
             along = vecdot(probes, one)[..., None] + probes @ other.T
             crossed = 2 * along[2] - vecdot(one, one)[:, None] + vecdot(other, other)
             squares = vecdot(rest, rest)[:, None] + SOFTENING + a * (2 * along[1] + a * crossed)
             dots = vecdot(probes[0], rest)[:, None] + a * along[0]
-            inside.append(dots * squares.rsqrt() < bars[owners, None] + CLOSE_CALL)
+            sides = dots * squares.rsqrt()
+            if linear is not None:
+                sides += linear[owners] @ added.T + vecdot(linear[owners], kept - sums)[:, None]
+            inside.append(sides < bars[owners, None] + CLOSE_CALL)
         return torch.stack(inside).any(dim=0)[:, places]

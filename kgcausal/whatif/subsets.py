@@ -17,7 +17,7 @@ def subsets_above(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """In each row, every set of `size` places whose gains sum to over its need.
 
-    Returns each set's row and places, and which rows have none because they are over their limit.
+    Returns each set's row and rising places, and which rows have none for being over their limit.
     """
     gains, order = gains.sort(dim=1, descending=True, stable=True)
     totals, blocked = pad(gains.cumsum(dim=1), (1, 0)), torch.zeros_like(limits, dtype=torch.bool)
@@ -32,7 +32,7 @@ def subsets_above(
         parents, picks = ranges(starts, counts.masked_fill(blocked[rows], 0))
         rows, chosen = rows[parents], torch.cat([chosen[parents], picks[:, None]], dim=1)
         starts, missing = picks + 1, missing[parents] - gains[rows, picks]
-    return rows, order[rows[:, None], chosen].view(len(rows), size), blocked
+    return rows, order[rows[:, None], chosen].view(len(rows), size).sort(dim=1).values, blocked
 
 
 def all_subsets(counts: Tensor, size: int) -> tuple[Tensor, Tensor]:

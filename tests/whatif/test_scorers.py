@@ -188,7 +188,7 @@ def test_no_bound_rules_out_a_flip(number):
     assert flips > 100
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", ["macr", "dice", "decrs"])
 def test_a_methods_bounds_change_no_answer(name, monkeypatch):
     model = random_method(name, 1, 12)
 

@@ -119,13 +119,11 @@ class DecRSNetwork(MethodNetwork):
     def half_spaces(
         self, weights: Weights, queries: Tensor, vectors: Tensor, items: Tensor, falls: Tensor
     ) -> list[HalfSpace] | None:
-        """The cosine bears what the item's groups cannot, if all go and the worst other comes."""
         if len(self._marks) > len(self.attributes.read):
             return None
         dim = self.settings.dim
-        leanings, held = queries[:, dim:], vectors[:, dim:]
-        most = (leanings * held).clip(min=0).sum(dim=1) - leanings.amin(dim=1).clip(max=0)
-        return super().half_spaces(weights, queries[:, :dim], vectors[:, :dim], items, falls - most)
+        spaces = super().half_spaces(weights, queries[:, :dim], vectors[:, :dim], items, falls)
+        return [one._replace(linear=pad(queries[:, dim:], (dim, 1))) for one in spaces or ()]
 
     def __call__(
         self, weights: Weights, edges: csr_array, rng: np.random.Generator | None = None

@@ -81,7 +81,7 @@ class AttributeSpace(SubsetSpace):
                 gains.flatten(0, 1), needs.flatten(), size, limits
             )
             if spaces > 1:  # a set may lie in several half-spaces
-                found = torch.cat([(rows // spaces)[:, None], places.sort(dim=1).values], dim=1)
+                found = torch.cat([(rows // spaces)[:, None], places], dim=1)
                 rows, places = (found := found.unique(dim=0))[:, 0], found[:, 1:]
                 blocked = blocked.view(-1, spaces).any(dim=1)
                 rows, places = rows[~blocked[rows]], places[~blocked[rows]]

@@ -38,11 +38,15 @@ class BackboneSettings(BatchSettings):
 
 
 class HalfSpace(NamedTuple):
-    """The item vectors v with  direction . unit(v[columns]) < bar,  for each case."""
+    """The item vectors v with  direction . unit(v[columns]) < bar,  for each case.
+
+    With `linear`, the left side also has  linear . (the change in the sum of attributes' features).
+    """
 
     columns: slice
     directions: Tensor
     bars: Tensor
+    linear: Tensor | None = None
 
 
 class BackboneNetwork(Network):
