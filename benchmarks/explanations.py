@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from common import OTHERS, REFERENCE, fitted, show, some_users, timed
+from common import OTHERS, REFERENCE, fitted, load, show, some_users, timed
 
 import kgcausal as kc
 from kgcausal.explain.quality import is_listed
@@ -83,6 +83,26 @@ def speed():
     show("Time for one explanation, proofs included", rows)
 
 
+def other_models():
+    graph, rows = load(REFERENCE[0]), []
+    methods = ("Backbone", "RelMF", "MACR", "DICE", "PD", "PDA", "TIDE", "DecRS")
+    others = [getattr(kc.debias, name)() for name in methods]
+    for model in (kc.LightGCN(), *others, kc.LightGCN(layers=2), kc.LightGCN(plain=True)):
+        explainer = kc.Explainer(model.fit(graph))
+        users = some_users(model, 30 if getattr(model.settings, "layers", 1) > 1 else 300)[0]
+        runs = [timed(list, explainer.explain_all(users, jobs=1)) for _ in range(3)]
+        table = table_of(runs[0][0])
+        rows.append(
+            {
+                "model": f"`{model!r}`",
+                "ms": f"{np.median([seconds for _, seconds in runs]) / len(table) * 1e3:.2f}",
+                "found": f"{table.found.mean():.1%}",
+                "proven `minimum`": f"{table.minimum.mean():.1%}",
+            }
+        )
+    show("Bulk `auto` on movielens-100k, in one process", rows)
+
+
 def true_causes():
     rows = []
     for seed in range(10, 15):
@@ -98,5 +118,6 @@ def true_causes():
 if __name__ == "__main__":
     coverage(REFERENCE)
     speed()
+    other_models()
     coverage(OTHERS)
     true_causes()

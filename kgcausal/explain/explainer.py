@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -102,13 +102,7 @@ class Explainer:
             >>> kc.Explainer(model).explain("7", item, kind="history").minimality
             'minimum'
         """
-        cases = self._case(user, item, Question.of(locals()))
-        if not cases.listed:
-            raise KgcausalError(
-                f"item '{item}' is not in the top {k} of user '{user}': it is "
-                f"{ordinal(cases.each[0].rank)}. Raise k, or ask why not (why_not, --why-not)"
-            )
-        return self._solve(cases).explanations()[0]
+        return self.together([user], [item], Question.of(locals()))[0]
 
     def why_not(
         self,
@@ -149,7 +143,7 @@ class Explainer:
         question = Question.of(locals())
         if not any(space.can_add for space in SPACES if kind in (space.kind, "auto")):
             raise KgcausalError("why-not only adds: its kinds are attribute, history and auto")
-        if (cases := self._case(user, item, question)).listed:
+        if (cases := self._cases([user], [item], question)).listed:
             raise KgcausalError(
                 f"item '{item}' is already in the top {k} of user '{user}': "
                 f"it is {ordinal(cases.each[0].rank)}"
@@ -291,6 +285,19 @@ class Explainer:
         if self._search_for(question) == "policy":
             self._sampler()
 
+    def together(
+        self, users: Sequence[Id], items: Sequence[Id], question: Question
+    ) -> list[Explanation]:
+        """`explain` for each user's item, in one batch."""
+        cases = self._cases(users, items, question)
+        for user, item, case in zip(users, items, cases.each, strict=True):
+            if case.rank > question.k:
+                raise KgcausalError(
+                    f"item '{item}' is not in the top {question.k} of user '{user}': it is "
+                    f"{ordinal(case.rank)}. Raise k, or ask why not (why_not, --why-not)"
+                )
+        return self._solve(cases).explanations()
+
     def batches(
         self, users: Ints, question: Question, jobs: int | None, batch_size: int
     ) -> Iterator[list[Explanation]]:
@@ -317,16 +324,17 @@ class Explainer:
     def _table(self, users: Ints, question: Question) -> pa.Table:
         return table_of(self._solve(Inquiry(self.model, question).lists_of(users)))
 
-    def _case(self, user: Id, item: Id, question: Question) -> InquiryCases:
-        inquiry, graph = Inquiry(self.model, question), self.model.graph
-        users, position = graph.users.positions([user]), graph.items.position(item)
-        ranking = BaseRanking(self.model, users, question.k)
-        if (rank := ranking.rank(0, position)) is None:
-            raise KgcausalError(
-                f"item '{item}' is not in the top {question.k} of user '{user}', and cannot be: "
-                "lists leave out what the user already has"
-            )
-        return inquiry.cases(ranking, np.array([[0], [position], [rank]]))
+    def _cases(self, users: Sequence[Id], items: Sequence[Id], question: Question) -> InquiryCases:
+        inquiry, graph, table = Inquiry(self.model, question), self.model.graph, []
+        ranking = BaseRanking(self.model, graph.users.positions(users), question.k)
+        for row, (user, item) in enumerate(zip(users, items, strict=True)):
+            if (rank := ranking.rank(row, position := graph.items.position(item))) is None:
+                raise KgcausalError(
+                    f"item '{item}' is not in the top {question.k} of user '{user}', and cannot "
+                    "be: lists leave out what the user already has"
+                )
+            table.append((row, position, rank))
+        return inquiry.cases(ranking, np.array(table).T)
 
     def _solve(self, cases: InquiryCases) -> Results:
         """Each kind that the question allows gets the cases that those before it left."""

@@ -70,7 +70,8 @@ class InquiryCases(Cases):
 
     @cached_property
     def effects(self) -> Effects:
-        return effects_for(self)
+        # Not `self`: in a cycle, their tensors would wait for the garbage collector.
+        return effects_for(Cases(self.ranking, self.table))
 
     def noise(self, stream: int, rows: int, columns: int) -> Tensor:
         """Uniform draws [case, row, column], which only the seed, the user and the item decide."""

@@ -63,7 +63,7 @@ def train_policy(model: Recommender, users: Ints, seed: int) -> Policy:
     if not kinds:
         return policy
     steps = _STEPS if Evaluator(model).is_fast else _STEPS_WITHOUT_FAST_PATH
-    watched = sample(steps // 2)
+    watched = [space for _ in range(steps // 12) for space in sample(_CASES_PER_STEP)]
     return train(
         policy, loss, _SETTINGS, validate=quality, steps=steps, description="Training the sampler"
     ).network

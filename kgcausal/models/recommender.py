@@ -64,8 +64,9 @@ class Recommender(ABC):
     predicts_ratings: ClassVar[bool] = False
     __signature__: ClassVar[Signature | None]
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
         """So that help() and notebooks show each model's own keywords and their defaults."""
+        super().__init_subclass__(**options)
         defaults = {name: one.default for name, one in cls.settings_type.model_fields.items()}
         keywords = (defaults | {"device": "auto"}).items()
         shown = [Parameter(name, Parameter.KEYWORD_ONLY, default=v) for name, v in keywords]

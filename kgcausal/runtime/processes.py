@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -61,6 +62,7 @@ def _start(work: Callable[..., Any] | bytes) -> None:
     _work = pickle.loads(work) if isinstance(work, bytes) else work
     if not isinstance(work, bytes):
         _let_go_of_sockets()
+        gc.freeze()  # a collection would write to, and so copy, all of the parent's objects
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

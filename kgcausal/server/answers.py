@@ -13,6 +13,7 @@ import pandas as pd
 from kgcausal.base.arrays import Ints, column_sizes, row_sizes
 from kgcausal.base.errors import KgcausalError
 from kgcausal.explain import Explainer, Explanation
+from kgcausal.explain.question import Question
 from kgcausal.explain.wording import proof
 from kgcausal.fairness import audit
 from kgcausal.fairness.item_groups import POPULARITY
@@ -22,6 +23,7 @@ from kgcausal.models import Recommender
 from kgcausal.report.pages import page, svg_of
 from kgcausal.runtime.deadline import time_limit
 from kgcausal.server import requests
+from kgcausal.whatif import Evaluator
 from kgcausal.whatif.cases import BaseRanking
 
 
@@ -41,7 +43,7 @@ class Answers:
         self._lengths = row_sizes(model.graph.train.matrix)
         self._counts = column_sizes(model.graph.train.matrix)
 
-    def __call__(self, answer: Answer, request: requests.Request, seconds: float) -> Reply:
+    def __call__(self, answer: Answer, request: Any, seconds: float) -> Reply:
         with time_limit(seconds):
             found = answer(self, request)
         return found if isinstance(found, Reply) else Reply(json.dumps(found, allow_nan=False))
@@ -51,8 +53,13 @@ class Answers:
         user, start = self._graph.users[int(self._lengths.argmax())], time.perf_counter()
         self._model.with_graph(self._graph).recommend(user)
         seconds = time.perf_counter() - start
-        for kind in ("attribute", "history"):
-            list(self._explainer.explain_all(user, 1, kind, budget=0, proof_budget=0))
+        work = None if Evaluator(self._model).is_fast else 0
+        for kind in ("attribute", "history", "swap"):
+            list(
+                self._explainer.explain_all(
+                    user, 1, kind, search="greedy", budget=work, proof_budget=work
+                )
+            )
         return seconds
 
     def model(self, _: requests.Request) -> dict[str, Any]:
@@ -137,6 +144,13 @@ class Answers:
 
     def explain(self, request: requests.Explain) -> dict[str, Any]:
         return self._ask(request, True).to_dict()
+
+    def explain_together(self, batch: list[requests.Explain]) -> Reply:
+        """A line for each. They differ only in their users and items."""
+        question = Question.checked(batch[0].model_dump(exclude={"user", "item"}))
+        users, items = [one.user for one in batch], [one.item for one in batch]
+        found = self._explainer.together(users, items, question)
+        return Reply("\n".join(json.dumps(why.to_dict(), allow_nan=False) for why in found))
 
     def why_not(self, request: requests.Explain) -> dict[str, Any]:
         return self._ask(request, False).to_dict()

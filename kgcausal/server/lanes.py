@@ -7,16 +7,21 @@ has workers of its own. Audits have a third.
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 
 from starlette.exceptions import HTTPException
 
+from kgcausal.base.errors import KgcausalError
 from kgcausal.models import Recommender
 from kgcausal.runtime.deadline import OutOfTime
 from kgcausal.runtime.processes import Pool
 from kgcausal.server import requests
 from kgcausal.server.answers import Answer, Answers, Reply
+from kgcausal.server.batches import Batcher
+from kgcausal.whatif import Evaluator
 
 QUICK_SECONDS, SLOW_SECONDS, AUDIT_SECONDS = 0.5, 60.0, 1800.0
 _QUICK_WAITING, _SLOW_WAITING, _AUDITS_WAITING = 1024, 32, 4
@@ -31,18 +36,28 @@ class Lane:
         # Workers are forked at the first request, and no caller should wait for that.
         self._pool.submit(Answers.model, None, seconds).result()
 
-    async def run(self, answer: Answer, request: requests.Request) -> Reply:
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        """Among those who wait."""
         if not self._room:
             raise HTTPException(429, "too many requests are waiting", {"Retry-After": "5"})
         self._room -= 1
         try:
-            return await self._attempt(answer, request)
-        except BrokenProcessPool:
-            return await self._attempt(answer, request)
+            yield
         finally:
             self._room += 1
 
-    async def _attempt(self, answer: Answer, request: requests.Request) -> Reply:
+    async def run(self, answer: Answer, request: requests.Request) -> Reply:
+        with self.place():
+            return await self.compute(answer, request)
+
+    async def compute(self, answer: Answer, request: object) -> Reply:
+        try:
+            return await self._attempt(answer, request)
+        except BrokenProcessPool:
+            return await self._attempt(answer, request)
+
+    async def _attempt(self, answer: Answer, request: object) -> Reply:
         pool = self._pool
         try:
             return await asyncio.wrap_future(pool.submit(answer, request, self.seconds))
@@ -63,6 +78,8 @@ class Lanes:
         self._quick = Lane(answers, workers, QUICK_SECONDS, _QUICK_WAITING)
         self._slow = Lane(answers, 2, SLOW_SECONDS, _SLOW_WAITING)
         self._audits = Lane(answers, 1, AUDIT_SECONDS, _AUDITS_WAITING)
+        together = partial(self._quick.compute, Answers.explain_together)
+        self._batcher = Batcher(together, workers) if Evaluator(model).is_fast else None
         self._kept = lru_cache(_AUDITS_KEPT)(self._new_slot)
 
     async def run(self, answer: Answer, request: requests.Request) -> Reply:
@@ -72,6 +89,13 @@ class Lanes:
             except OutOfTime:
                 pass
         return await _last_try(self._slow, answer, request)
+
+    async def explain(self, request: requests.Explain) -> Reply:
+        """If its batch fails, it goes alone, so that no request suffers for another's fault."""
+        if self._batcher is not None:
+            with self._quick.place(), suppress(KgcausalError, OutOfTime):
+                return await self._batcher.run(request)
+        return await self.run(Answers.explain, request)
 
     @staticmethod
     def _new_slot(_: str) -> list[asyncio.Future[Reply]]:

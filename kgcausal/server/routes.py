@@ -58,7 +58,7 @@ async def what_if(http: Request, request: requests.WhatIf) -> Response:
 @api.get("/explain", response_model=replies.Explanation)
 async def explain(http: Request, request: Annotated[requests.Explain, Query()]) -> Response:
     """The smallest change that takes an item out of a user's top k."""
-    return await _run(http, Answers.explain, request)
+    return _response(await http.state.lanes.explain(request))
 
 
 @api.post("/explain", response_model=replies.Explanation)

@@ -13,6 +13,7 @@ from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
 from kgcausal.models.backbone.forward import Forward
+from kgcausal.models.backbone.network import BackboneNetwork
 from kgcausal.models.ranking import CELLS_AT_ONCE, rounded
 from kgcausal.whatif.attribute_scorer import AttributeScorer
 from kgcausal.whatif.cases import BaseRanking, Cases
@@ -24,20 +25,27 @@ from kgcausal.whatif.scorer import HistoryBatchScorer, Scorer, in_chunks
 from kgcausal.whatif.subgraph import Subgraphs, SubgraphScorer
 
 
+def has_fast_path(model: Recommender) -> bool:
+    """Where edits spread to other items, only keys that are scaled vectors can be followed."""
+    if not isinstance(forward := model.structure, Forward) or not forward.propagation.layers:
+        return False
+    return forward.network.inherits(BackboneNetwork, "item_terms scaled") or forward.items_stay
+
+
 def scorer_for(model: Recommender, edge_type: EdgeType | None) -> type[Scorer]:
     """For changes to the case's own item (ITEM_ATTRIBUTES), own history (INTERACTIONS), or any."""
-    if isinstance(forward := model.structure, Forward):
-        if forward.propagation.layers == 1 and edge_type is EdgeType.ITEM_ATTRIBUTES:
+    structure, own_history = model.structure, edge_type is EdgeType.INTERACTIONS
+    if isinstance(structure, Forward) and has_fast_path(model):
+        if structure.propagation.layers == 1 and edge_type is EdgeType.ITEM_ATTRIBUTES:
             return AttributeScorer
-        own_history = edge_type is EdgeType.INTERACTIONS
-        return HistoryScorer if own_history and forward.items_stay else LowRankScorer
-    if model.structure is not None and edge_type is EdgeType.INTERACTIONS:
+        return HistoryScorer if own_history and structure.items_stay else LowRankScorer
+    if own_history and structure is not None and not isinstance(structure, Forward):
         return HistoryBatchScorer
     return SubgraphScorer if Subgraphs.fit(model) else Scorer
 
 
 def effects_for(cases: Cases) -> Effects:
-    return Gradients(cases) if Evaluator(cases.ranking.model).is_fast else Effects(cases)
+    return Gradients(cases) if has_fast_path(cases.ranking.model) else Effects(cases)
 
 
 class Evaluator:
@@ -58,7 +66,7 @@ class Evaluator:
     @property
     def is_fast(self) -> bool:
         """False where each candidate takes a plain forward pass."""
-        return isinstance(self.model.structure, Forward)
+        return has_fast_path(self.model)
 
     def scores(self, user: Id, candidates: Iterable[Edits]) -> pd.DataFrame:
         """One user's scores under each candidate.

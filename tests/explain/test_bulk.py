@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -102,3 +103,18 @@ def test_two_runs_cannot_share_a_file(model, tmp_path):
         pytest.raises(kc.KgcausalError, match="another run"),
     ):
         kc.Explainer(model).export(tmp_path / "why.jsonl", "7")
+
+
+@pytest.mark.parametrize("kind", ["attribute", "history", "swap"])
+def test_a_batch_frees_its_tensors_without_the_garbage_collector(model, kind):
+    explainer = kc.Explainer(model)
+    list(explainer.explain_all("7", kind=kind, search="greedy"))
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        list(explainer.explain_all("8", kind=kind, search="greedy"))
+        gc.collect()
+        assert not [one for one in gc.garbage if type(one).__name__ == "Tensor"]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

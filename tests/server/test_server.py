@@ -174,6 +174,29 @@ def test_slow_requests_hold_up_no_others_and_end_at_their_limit(model, monkeypat
         assert all("takes over 4 s" in one.result()["detail"] for one in slow)
 
 
+def test_requests_at_one_time_are_solved_together_and_each_gets_its_own_answer(model, monkeypatch):
+    sizes, compute = [], lanes.Lane.compute
+
+    def watched(lane, answer, request):
+        sizes.append(len(request) if isinstance(request, list) else 1)
+        return compute(lane, answer, request)
+
+    monkeypatch.setattr(lanes.Lane, "compute", watched)
+    lists = model.recommend(range(1, 9))
+    asked = [
+        {"user": user, "item": item, "k": 10 + (rank == 3)}
+        for user, item, rank in lists[["user", "item", "rank"]].itertuples(index=False)
+    ]
+    with client_of(model) as client, ThreadPoolExecutor(24) as threads:
+        replies = [threads.submit(get, client, "explain", **one) for one in asked[:20]]
+        wrong = threads.submit(client.get, "/api/explain?user=nobody&item=1")
+        replies += [threads.submit(get, client, "explain", **one) for one in asked[20:]]
+        expected = [kc.Explainer(model).explain(**one).to_dict() for one in asked]
+        assert [reply.result() for reply in replies] == expected
+        assert "unknown user 'nobody'" in wrong.result().json()["detail"]
+    assert 1 < max(sizes) <= 16
+
+
 @pytest.mark.parametrize("fork", [processes._CAN_FORK, False])
 def test_it_outlives_its_workers(model, monkeypatch, fork):
     monkeypatch.setattr(processes, "_CAN_FORK", fork)

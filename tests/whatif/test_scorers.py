@@ -13,6 +13,9 @@ import kgcausal as kc
 from kgcausal import debias
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NONE, resolve, stack_candidates
+from kgcausal.models.backbone.model import BackboneModel
+from kgcausal.models.backbone.network import BackboneNetwork
+from kgcausal.models.backbone.propagation import Propagation
 from kgcausal.whatif import lowrank
 from kgcausal.whatif.cases import BaseRanking, Cases
 from kgcausal.whatif.evaluator import effects_for, scorer_for
@@ -69,6 +72,38 @@ def test_wide_edits_and_opaque_models_take_plain_passes(monkeypatch):
         np.testing.assert_allclose(
             kc.Evaluator(other).scores("u0", candidates), expected, atol=2e-8
         )
+
+
+class DeepNetwork(BackboneNetwork):
+    propagation = Propagation(layers=2)
+
+
+class OwnKeys:
+    def item_terms(self, weights, vectors, items):
+        return vectors.tanh(), weights["item_bias"][items]
+
+
+@pytest.mark.parametrize(
+    ("bases", "is_fast"),
+    [((DeepNetwork,), True), ((OwnKeys, BackboneNetwork), True), ((OwnKeys, DeepNetwork), False)],
+)
+def test_a_backbone_gets_only_the_shortcuts_that_hold_for_it(bases, is_fast):
+    model = BackboneModel(dim=5, steps=5, device="cpu")
+    model.network_type = type("Own", bases, {})
+    model.fit(random_model(0).graph)
+    candidates = candidates_for(model.graph, "u0", np.random.default_rng(0))
+    expected = [scores_after(model, "u0", edits) for edits in candidates]
+    assert kc.Evaluator(model).is_fast == is_fast
+    assert (model.network_type.half_spaces is BackboneNetwork.half_spaces) == (OwnKeys not in bases)
+    np.testing.assert_allclose(kc.Evaluator(model).scores("u0", candidates), expected, atol=2e-8)
+
+
+def test_id_vectors_without_a_layer_are_moved_by_no_edit():
+    model = debias.MACR(backbone="mf", steps=5, device="cpu").fit(random_model(0).graph)
+    edit = {"op": "remove", "user": "u0", "item": model.graph.history("u0")[0]}
+    np.testing.assert_allclose(
+        kc.Evaluator(model).scores("u0", [edit]), [scores_after(model, "u0", [])], atol=2e-8
+    )
 
 
 def cases_of(model, users, k, places):

@@ -35,6 +35,8 @@ class MethodSettings(BackboneSettings):
 
 
 class MethodNetwork(BackboneNetwork):
+    items_aggregate_users = False  # where users have inputs, there is no layer
+
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
         super().__init__(graph, settings, weights)
         self.on_ids = settings.backbone == "mf"

@@ -10,6 +10,7 @@ Training, serving and every scorer of edits call these same methods.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,11 +55,20 @@ class BackboneNetwork(Network):
 
     propagation = Propagation()
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **options: Any) -> None:
         """Another formula must not inherit bounds that were derived for this one."""
-        formula = {"attribute_features", "item_inputs", "item_terms", "key_scale"}
-        if formula & vars(cls).keys() and "half_spaces" not in vars(cls):
+        super().__init_subclass__(**options)
+        author = next(base for base in cls.__mro__ if "half_spaces" in vars(base))
+        if not cls.inherits(author, "attribute_features item_inputs item_terms key_scale scaled"):
             cls.half_spaces = lambda *_: None  # type: ignore[method-assign]
+
+    @classmethod
+    def inherits(cls, base: type, methods: str) -> bool:
+        return all(getattr(cls, name) is getattr(base, name, None) for name in methods.split())
+
+    @cached_property
+    def items_aggregate_users(self) -> bool:  # type: ignore[override]
+        return self.propagation.layers > 1 or not self.inherits(BackboneNetwork, "user_inputs")
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
         super().__init__(graph, settings, weights)
@@ -131,7 +141,7 @@ class BackboneNetwork(Network):
         return None
 
     def key_scale(self, squares: Tensor) -> Tensor:
-        """From a vector's squared length, the factor that makes dot products cosines."""
+        """From a vector's squared length, the factor that makes dot products cosines; or ones."""
         return inverse_norm(squares)
 
     def scaled(self, vectors: Tensor) -> Tensor:
