@@ -65,19 +65,15 @@ class Results:
                 found[place] = _found(space, case, *best, search=how, alternatives=more, **effort)
         for place, status in enumerate(self.statuses()) if len(found) < len(self.cases) else ():
             if place not in found:
-                found[place] = self._unanswered(
-                    place, status, **{n: v[place] for n, v in totals.items()}
-                )
+                effort = {name: values[place] for name, values in totals.items()}
+                found[place] = self._unanswered(place, status, **effort)
         return [found[place] for place in range(len(self.cases))]
 
     def _unanswered(self, place: int, status: Any, **effort: Any) -> Explanation:
         cases, case = self.cases, self.cases.each[place]
         question, title = cases.inquiry.question, cases.inquiry.graph.titles[case.item]
-        tried = [
-            (one, int(one.places.searchsorted(place)))
-            for one in self.attempts
-            if place in one.places
-        ]
+        attempts = [one for one in self.attempts if place in one.places]
+        tried = [(one, int(one.places.searchsorted(place))) for one in attempts]
         scopes = [one.space.scope(one.space.cases.each[owner]) for one, owner in tried]
         scope, reason = wording.scope_of(scopes, question.max_edits) or None, self.unsupported
         if reason:
@@ -86,9 +82,8 @@ class Results:
             reason = "no other item is left to take its place"
             text = f"No edit takes {title} out of the top {question.k}: {reason}."
         else:
-            text = wording.not_found(
-                scope, cases.listed, status == "none_exists", title, question.k
-            )
+            proven = status == "none_exists"
+            text = wording.not_found(scope, cases.listed, proven, title, question.k)
             if not any(one.solution.max_sizes[owner] for one, owner in tried):
                 reason = "there is nothing of that kind to edit"
         return Explanation(
@@ -127,9 +122,8 @@ def _found(
 ) -> Explanation:
     graph, changes, scope = space.graph, changes[:size], space.scope(case)
     condition, paths, counterfactual = space.describe(case, changes)
-    text = wording.found(
-        condition, graph.titles[case.item], case.rank, new_rank, graph.titles[other]
-    )
+    titles = graph.titles
+    text = wording.found(condition, titles[case.item], case.rank, new_rank, titles[other])
     if is_minimum and space.names_relations and wording.relation_limits(space.question):
         text += f" That is the fewest {scope}."
     verdicts = _verdicts(space, case, changes) if space.names_relations else {}

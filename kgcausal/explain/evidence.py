@@ -129,12 +129,9 @@ class Tastes:
     def witnesses(self, row: int, attribute: int) -> dict[int, Chain]:
         """History items that have the attribute, the best known first, with their chains."""
         holders = row_of(self._catalogue.holders, attribute)
-        near = dict.fromkeys(
-            holders[self._watched[row][holders]][:PATHS_PER_EDIT].tolist(), (attribute,)
-        )
-        return near | dict(
-            list(self._distant.get((row, attribute), {}).items())[: PATHS_PER_EDIT - len(near)]
-        )
+        near = holders[self._watched[row][holders]][:PATHS_PER_EDIT].tolist()
+        distant = list(self._distant.get((row, attribute), {}).items())
+        return dict.fromkeys(near, (attribute,)) | dict(distant[: PATHS_PER_EDIT - len(near)])
 
     def paths(
         self, row: int, witnesses: dict[int, Chain], ours: Chain, item: int

@@ -251,12 +251,10 @@ class Explainer:
         question = Question.checked({"k": k, "kind": "attribute", "max_edits": max_edits})
         check_count("jobs", 1 if jobs is None else jobs)
         positions = self.model.graph.users.select(users)
-        parts = in_shards(
-            self._table, positions, self._users_at_once, "Explaining", question, jobs=jobs
-        )
-        return pa.concat_tables([SCHEMA.empty_table(), *parts]).to_pandas(
-            types_mapper=pd.ArrowDtype
-        )
+        size = self._users_at_once
+        parts = in_shards(self._table, positions, size, "Explaining", question, jobs=jobs)
+        table = pa.concat_tables([SCHEMA.empty_table(), *parts])
+        return table.to_pandas(types_mapper=pd.ArrowDtype)
 
     def train_sampler(self, users: Iterable[Id] | None = None) -> Self:
         """Train the path sampler, which `search="policy"` uses and `model.save` keeps.
@@ -271,12 +269,9 @@ class Explainer:
             >>> "sampler" in kc.Explainer(model).train_sampler().model.parts
             True
         """
-        policy = train_policy(
-            self.model, self.model.graph.users.select(users), self.model.settings.seed
-        )
-        self.model.parts[SAMPLER] = {
-            name: v.float().cpu() for name, v in policy.state_dict().items()
-        }
+        model = self.model
+        policy = train_policy(model, model.graph.users.select(users), model.settings.seed)
+        model.parts[SAMPLER] = {name: v.float().cpu() for name, v in policy.state_dict().items()}
         return self
 
     def prepare(self, question: Question) -> None:
@@ -315,11 +310,8 @@ class Explainer:
 
     def _lists(self, question: Question, users: Ints) -> list[Explanation]:
         inquiry, chunks = Inquiry(self.model, question), slices(len(users), self._users_at_once)
-        return [
-            why
-            for some in chunks
-            for why in self._solve(inquiry.lists_of(users[some])).explanations()
-        ]
+        results = (self._solve(inquiry.lists_of(users[some])) for some in chunks)
+        return [why for one in results for why in one.explanations()]
 
     def _table(self, users: Ints, question: Question) -> pa.Table:
         return table_of(self._solve(Inquiry(self.model, question).lists_of(users)))
@@ -345,14 +337,11 @@ class Explainer:
         if question.kind == "auto" and question.allow is not None:
             asked = [space for space in asked if space.names_relations]
         reads = self.model.responds_to
-        kinds = [
-            space for space in asked if space.edge_type in reads and (cases.listed or space.can_add)
-        ]
+        kinds = [one for one in asked if one.edge_type in reads and (cases.listed or one.can_add)]
         if not kinds:
             ignored = {space.edits_what for space in asked}
-            return Results(
-                cases, f"{self.model!r} reads no {ignored.pop() if len(ignored) == 1 else 'edges'}"
-            )
+            what = ignored.pop() if len(ignored) == 1 else "edges"
+            return Results(cases, f"{self.model!r} reads no {what}")
         results, left = Results(cases), cases.with_rivals
         for kind in kinds:
             if not len(left):

@@ -44,9 +44,8 @@ def walk_features(cases: InquiryCases, walks: Tensor, items: Tensor, overlaps: T
     """For each walk: what it takes out and puts in, and what the item that it reaches is like."""
     owners = positions(len(cases), walks)[:, None, None]
     span = len(cases.inquiry.graph.attributes) + 1
-    pairs, places = (owners[..., None, None] * span + walks[..., OLD:] + 1).unique(
-        return_inverse=True
-    )
+    cells = owners[..., None, None] * span + walks[..., OLD:] + 1
+    pairs, places = cells.unique(return_inverse=True)
     sums = _described(cases, pairs // span, pairs % span - 1)[places].sum(dim=3).flatten(3)
     scores, rows = cases.ranking.scores, cases.rows[owners]
     gaps = (scores[rows, cases.items[owners]] - scores[rows, items]) / cases.ranking.spreads[rows]

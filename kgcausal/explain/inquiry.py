@@ -29,9 +29,8 @@ class Inquiry:
         self.hops = question.hops if EdgeType.FACTS in model.responds_to else 1
         relations = self.graph.attributes.relations
         # What it costs to change an attribute of each relation; last, to change nothing.
-        self.costs = np.append(
-            np.full(len(relations), 1.0 if question.allow is None else np.inf), 0
-        )
+        usual = 1.0 if question.allow is None else np.inf
+        self.costs = np.append(np.full(len(relations), usual), 0)
         self.costs[relations.positions(question.allow or ())] = 1
         for relation, cost in question.costs.items():
             self.costs[relations.position(relation)] *= cost

@@ -68,9 +68,8 @@ class Policy(nn.Module):
         mean = keys.sum(dim=1) / real.sum(dim=1, keepdim=True).clip(min=1)
         query = torch.tanh(torch.cat([user, mean], dim=1) @ self.user_query)
         logits = keys @ (query @ self.first_query)[..., None] / _WIDTH**0.5
-        return Attention(
-            (logits + attributes @ self.attribute_prior)[..., 0].masked_fill(~real, MASKED), query
-        )
+        logits = (logits + attributes @ self.attribute_prior)[..., 0]
+        return Attention(logits.masked_fill(~real, MASKED), query)
 
     def walk_logits(self, query: Tensor, walks: Tensor) -> Tensor:
         """Of walks [case, order, second hop, feature]."""

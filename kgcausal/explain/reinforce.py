@@ -51,9 +51,8 @@ def train_policy(model: Recommender, users: Ints, seed: int) -> Policy:
 
     def loss(policy: Policy) -> Tensor:
         spaces = sample(_CASES_PER_STEP)
-        return torch.stack(
-            [_reinforce(s, *one) for s in spaces for one in s.episodes(policy)]
-        ).sum()
+        losses = [_reinforce(space, *one) for space in spaces for one in space.episodes(policy)]
+        return torch.stack(losses).sum()
 
     def quality(policy: Policy) -> float:
         """REINFORCE can drift to walks that change nothing, so the best weights seen are kept."""

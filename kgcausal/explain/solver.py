@@ -88,9 +88,8 @@ class Solver:
         self._wanted = 1 + question.alternatives
         self._budget = question.budget
         self._cheap = cost <= _CHEAP
-        self._proof_budget = (
-            _PROOF_WORK // cost if question.proof_budget is None else question.proof_budget
-        )
+        given = question.proof_budget
+        self._proof_budget = _PROOF_WORK // cost if given is None else given
         counters = space.max_sizes.new_zeros(5, len(space.cases))
         # All sets of up to the size `cleared` have been scored or ruled out.
         (
@@ -154,11 +153,8 @@ class Solver:
 
     def _search(self, waiting: Tensor) -> None:
         space, graph = self._space, self._space.graph
-        count = (
-            min(_SEARCH_WORK // space.scorer.cost, _MAX_SEARCH)
-            if self._budget is None
-            else self._budget
-        )
+        usual = min(_SEARCH_WORK // space.scorer.cost, _MAX_SEARCH)
+        count = usual if self._budget is None else self._budget
         if not count or not len(waiting):
             return
         cells = max(len(graph.items), len(graph.attributes), 1 << (12 + space.question.max_edits))
@@ -168,9 +164,8 @@ class Solver:
             candidates = self._proposed(some, owners, count)
             real = candidates[:, :, 0, TYPE] != NONE
             if self._budget is not None:
-                real &= positions(real.shape[1], real) < count - sent(
-                    self._spent[places[chunk], None], space.device
-                )
+                left = count - sent(self._spent[places[chunk], None], space.device)
+                real &= positions(real.shape[1], real) < left
             self._try(owners, candidates, real)
 
     def _proposed(self, some: Space, owners: Tensor, count: int) -> Tensor:
@@ -213,9 +208,8 @@ class Solver:
         for size in range(1, seeds.shape[1] + 1):
             known = (self._cleared[owners] >= size) & (self._smallest[owners] > size)
             subsets = few_subsets(seeds.shape[1], range(size, size + 1), self._space.device)
-            rows, picks = (
-                ((going & ~known)[:, None] & (subsets[:, -1] < sizes[:, None])).nonzero().unbind(1)
-            )
+            fits = subsets[:, -1] < sizes[:, None]
+            rows, picks = ((going & ~known)[:, None] & fits).nonzero().unbind(1)
             if not len(rows):
                 continue
             changes = seeds[rows[:, None], subsets[picks]]
@@ -245,9 +239,8 @@ class Solver:
         while len(flips.owners):
             (flips, first), before = flips.best(4 * self._wanted), self._proof_evaluations.clone()
             some, flips = flips.take(first), flips.take(~first)
-            self._prune(
-                some.owners, some.changes, some.keys[:, 3], positions(len(some.owners), first)
-            )
+            alone = positions(len(some.owners), first)
+            self._prune(some.owners, some.changes, some.keys[:, 3], alone)
             self._proved += self._proof_evaluations - before
             may_go_on = self._proved[flips.owners] < self._proof_budget
             flips = flips.take(may_go_on & (flips.keys[:, 0] < self._worst[flips.owners]))
@@ -256,12 +249,9 @@ class Solver:
     def _rated(self, owners: Tensor, changes: Tensor, margins: Tensor) -> Flips:
         space, size = self._space, changes.shape[1]
         costs, support = space.costs(changes).sum(dim=1), space.support(owners, changes).sum(dim=1)
-        keys = torch.stack([costs, torch.full_like(costs, size), -support, margins], dim=1).round_(
-            decimals=10
-        )
-        return Flips(
-            owners, pad(changes, (0, 0, 0, space.question.max_edits - size), value=NONE), keys
-        )
+        keys = torch.stack([costs, torch.full_like(costs, size), -support, margins], dim=1)
+        padded = pad(changes, (0, 0, 0, space.question.max_edits - size), value=NONE)
+        return Flips(owners, padded, keys.round_(decimals=10))
 
     def _add(self, flips: Flips) -> None:
         if self._wanted == 1 and len(flips.owners) > _SORTED_AT_ONCE:
@@ -272,12 +262,9 @@ class Solver:
             flips = flips.take(first_occurrences(keys_of(flips.changes) + mixed(flips.owners)))
         flips, first = flips.best(self._wanted)
         self._flips = flips = flips.take(first)
-        last = (
-            flips
-            if self._wanted == 1
-            else flips.take(places_in_runs(flips.owners) == self._wanted - 1)
-        )
-        self._worst[last.owners] = last.keys[:, 0]
+        if self._wanted > 1:
+            flips = flips.take(places_in_runs(flips.owners) == self._wanted - 1)
+        self._worst[flips.owners] = flips.keys[:, 0]
 
     def _solution(self) -> Solution:
         space = self._space
@@ -288,13 +275,11 @@ class Solver:
         owners, changes, keys = self._flips
         sizes = keys[:, 1].long()
         if (width := int(sizes.max())) > 1:  # the best supported edit leads the sentence
-            support = space.support(owners, changes).masked_fill(
-                changes[..., TYPE] == NONE, -torch.inf
-            )
+            padding = changes[..., TYPE] == NONE
+            support = space.support(owners, changes).masked_fill(padding, -torch.inf)
             changes = changes[positions(len(owners), owners)[:, None], best_first(support)]
         is_minimum = (sizes == self._smallest[owners]) & (sizes <= self._cleared[owners] + 1)
         outcomes = space.scorer.outcomes(owners, changes := changes[:, :width]).unbind(1)
         of_flips = torch.stack([owners, sizes, is_minimum, *outcomes]).cpu().numpy()
-        return Solution._make(
-            [*of_cases, *of_flips, changes.cpu().numpy(), keys[:, 0].cpu().numpy()]
-        )
+        rest = changes.cpu().numpy(), keys[:, 0].cpu().numpy()
+        return Solution._make([*of_cases, *of_flips, *rest])

@@ -37,9 +37,8 @@ class AttributeScorer(Scorer):
     def scores(self, owners: Tensor, changes: Tensor) -> Tensor:
         cases = self.cases
         own = cases.bars[owners] + self._margins(owners, changes)
-        return self.ranking.scores[cases.rows[owners]].scatter_(
-            1, cases.items[owners, None], own[:, None]
-        )
+        before = self.ranking.scores[cases.rows[owners]]
+        return before.scatter_(1, cases.items[owners, None], own[:, None])
 
     @cached_property
     def _half_spaces(self) -> list[HalfSpace] | None:

@@ -107,9 +107,8 @@ class Cases:
     @property
     def with_rivals(self) -> Ints:
         """The places of the cases whose lists have a next item. No edit can change the others'."""
-        return np.flatnonzero(
-            (self.ranking.leaders[self.table[0]] != EMPTY).sum(axis=1) > self.ranking.k
-        )
+        lengths = (self.ranking.leaders[self.table[0]] != EMPTY).sum(axis=1)
+        return np.flatnonzero(lengths > self.ranking.k)
 
     @cached_property
     def bars(self) -> Tensor:

@@ -46,9 +46,8 @@ class Effects:
         """The cosine between the item's users and each other item's users."""
         rows, items = self._graph.train, self._cases.table[1]
         lengths = np.sqrt(row_sizes(rows.reverse).clip(min=1))
-        return self._sent(
-            (rows.reverse[items] @ rows.matrix).toarray() / lengths / lengths[items, None]
-        )
+        common = (rows.reverse[items] @ rows.matrix).toarray()
+        return self._sent(common / lengths / lengths[items, None])
 
     def geometry(self, owners: Tensor, attributes: Tensor) -> tuple[Tensor, Tensor]:
         """An attribute vector's length beside its item's, and how much lies along that."""
@@ -79,18 +78,16 @@ class Gradients(Effects):
         rivals = self._ranking.leading[cases.rows, max(k - _ABOVE, 0) : k + _BELOW]
         shares = ((rivals >= 0) & (rivals != cases.items[:, None])).double()
         contrast = torch.zeros_like(self._ranking.scores[cases.rows])
-        contrast.scatter_add_(
-            1, rivals.clip(min=0), -shares / shares.sum(dim=1, keepdim=True).clip(min=1)
-        )
+        shares /= shares.sum(dim=1, keepdim=True).clip(min=1)
+        contrast.scatter_add_(1, rivals.clip(min=0), -shares)
         contrast.scatter_(1, cases.items[:, None], 1.0)
         totals, degrees = (part[cases.rows] for part in self._ranking.totals)
         degrees = degrees.clip(min=1)  # an empty history has no gradient of its own
         queries = forward.queries_given(cases.users, totals.requires_grad_(), degrees)
         (gradients,) = torch.autograd.grad(vecdot(queries, contrast @ forward.keys).sum(), totals)
         effects = gradients @ tables.messages.T + pad((forward.links @ contrast.T).T, (0, 1))
-        return effects * tables.strengths(
-            cases.users[:, None], positions(effects.shape[1], effects)
-        )
+        items = positions(effects.shape[1], effects)
+        return effects * tables.strengths(cases.users[:, None], items)
 
     def geometry(self, owners: Tensor, attributes: Tensor) -> tuple[Tensor, Tensor]:
         features, items = self._tables.attributes, self._cases.items[owners]

@@ -41,9 +41,8 @@ class HistoryScorer(Scorer):
     def _movement(self, owners: Tensor, changes: Tensor, items: Tensor, signs: Tensor) -> Movement:
         forward, rows, users = self.forward, self.cases.rows[owners], self.cases.users[owners]
         totals, degrees = self.ranking.totals
-        moved = embedding_bag(
-            items % (self.width + 1), self.tables.messages, per_sample_weights=signs, mode="sum"
-        )
+        items = items % (self.width + 1)
+        moved = embedding_bag(items, self.tables.messages, per_sample_weights=signs, mode="sum")
         degrees = degrees[rows] + signs.sum(dim=1, keepdim=True)
         return Movement(forward.queries_given(users, moved.add_(totals[rows]), degrees))
 
@@ -61,14 +60,12 @@ class HistoryScorer(Scorer):
         sources, places = items.unique(return_inverse=True)
 
         def scores(some: Tensor, columns: Tensor) -> Tensor:
-            found = self.ranking.scores[:, columns][rows[some]].addmm_(
-                moves[some], self.forward.keys[columns].T
-            )
+            found = self.ranking.scores[:, columns][rows[some]]
+            found.addmm_(moves[some], self.forward.keys[columns].T)
             if self.forward.links.matrix.nnz and sources[-1] >= 0:
                 links = self._links(sources, columns)
-                found += embedding_bag(
-                    places[some], links, per_sample_weights=signs[some], mode="sum"
-                )
+                weights = signs[some]
+                found += embedding_bag(places[some], links, per_sample_weights=weights, mode="sum")
             if movement.of_items is not None:
                 found += movement.of_items(some, columns)
             if signs.max() > 0:  # an added item leaves the list, unless it is removed again
@@ -111,9 +108,8 @@ class HistoryScorer(Scorer):
         reach.masked_fill_(watched[:-1], -torch.inf)
         floors = found[:, 1] - moves.norm(dim=1) * self.tables.longest_key - CLOSE_CALL
         if len(unsure := where(floors < reach.amax(dim=1)[rows])):
-            lowest = floors.new_full([len(users)], torch.inf).scatter_reduce_(
-                0, rows, floors, "amin"
-            )
+            lowest = floors.new_full([len(users)], torch.inf)
+            lowest.scatter_reduce_(0, rows, floors, "amin")
             columns = where(watched[:-1] | (reach > lowest[:, None]).any(dim=0))
             size = at_once(CELLS_AT_ONCE // 4 // len(columns), owners.device)
             found[unsure] = in_chunks(among(columns), size, unsure)

@@ -40,11 +40,8 @@ class Nodes:
         items = forward.item_inputs
         self.propagation = forward.propagation
         self.first_item, count = histories.shape[0], sum(histories.shape) + 1
-        users = (
-            items.new_zeros(self.first_item, items.shape[1])
-            if forward.user_inputs is None
-            else forward.user_inputs
-        )
+        if (users := forward.user_inputs) is None:
+            users = items.new_zeros(self.first_item, items.shape[1])
         self.inputs = pad(torch.cat([users, items]), (0, 0, 0, 1))
         adjacency = block_array([[None, histories], [histories.T, None]], format="csr")
         adjacency.resize((count, count))
@@ -57,9 +54,8 @@ class Nodes:
         self.final = self.propagation.final(self.inputs, total(self.layers[1:]), self.degrees)
         # How far a node's vector moves for a unit that arrives in one of its layers.
         self.gains = self.propagation.final(None, torch.ones_like(self.degrees), self.degrees)[:, 0]
-        self.room = min(
-            max(_CACHED_CELLS // count // self.propagation.layers, 2 * MOST_CHANGES + 1), count
-        )
+        room = _CACHED_CELLS // count // self.propagation.layers
+        self.room = min(max(room, 2 * MOST_CHANGES + 1), count)
         self.powers = items.new_empty(self.room, self.propagation.layers, count)
         self._slots, self._used = sent(degrees, items.device).long().fill_(-1), 0
 
@@ -83,15 +79,11 @@ class LowRankScorer(HistoryScorer):
 
     def _by_width(self, ours: str, owners: Tensor, changes: Tensor) -> Tensor:
         """A fact reaches any number of items, so it takes a plain pass, as many changes do."""
-        wide = (changes[..., TYPE] == EdgeType.FACTS).any(dim=1) | (
-            changes[:, MOST_CHANGES:, TYPE] >= 0
-        ).any(dim=1)
+        kinds = changes[..., TYPE]
+        wide = (kinds == EdgeType.FACTS).any(dim=1) | (kinds[:, MOST_CHANGES:] >= 0).any(dim=1)
         nodes, changes_at_most = self.model.cached(Nodes), changes[~wide, :MOST_CHANGES]
-        size = (
-            len(owners)
-            if nodes.room == len(nodes.final)
-            else nodes.room // (2 * changes_at_most.shape[1] + 1)
-        )
+        fitting = nodes.room // (2 * changes_at_most.shape[1] + 1)
+        size = len(owners) if nodes.room == len(nodes.final) else fitting
         found = []
         if len(changes_at_most):
             found.append(in_chunks(getattr(super(), ours), size, owners[~wide], changes_at_most))
@@ -112,16 +104,14 @@ class LowRankScorer(HistoryScorer):
         sources = changes[..., SOURCE]
         items, signs = history_changes(changes)
         is_row, of_item = kinds == EdgeType.INTERACTIONS, kinds == EdgeType.ITEM_ATTRIBUTES
-        starts = (sources + nodes.first_item * of_item).where(
-            is_row | of_item | (kinds == EdgeType.USER_ATTRIBUTES), nobody
-        )
+        has_node = is_row | of_item | (kinds == EdgeType.USER_ATTRIBUTES)
+        starts = (sources + nodes.first_item * of_item).where(has_node, nobody)
         ends = (items + nodes.first_item).where(is_row, nobody)
         touched = torch.cat([starts, ends], dim=1).sort(dim=1).values
         touched[:, 1:].masked_fill_(touched[:, 1:] == touched[:, :-1], nobody)
         touched = touched.sort(dim=1).values[:, : max(int((touched < nobody).sum(dim=1).max()), 1)]
-        from_start, from_end = (
-            (touched[..., None] == some[:, None]).double() for some in (starts, ends)
-        )
+        from_start = (touched[..., None] == starts[:, None]).double()
+        from_end = (touched[..., None] == ends[:, None]).double()
         strengths = signs * is_row * tables.strengths(sources, items)
         edges, inputs = (from_start * strengths[:, None]) @ from_end.mT, nodes.inputs[touched]
         for kind, features in tables.features.items():
@@ -143,9 +133,8 @@ class LowRankScorer(HistoryScorer):
         propagation, (touched, inputs, edges) = nodes.propagation, self._footprint(nodes, changes)
         distinct, places = touched.unique(return_inverse=True)
         slots, depth = nodes.slots(distinct), propagation.layers
-        among = nodes.powers[
-            slots[places][:, None], :, touched[..., None]
-        ]  # [.., row, column, power]
+        # P's powers between the touched nodes: [candidate, row, column, power]
+        among = nodes.powers[slots[places][:, None], :, touched[..., None]]
         before = nodes.degrees[touched]
         degrees = before + edges.sum(dim=2, keepdim=True)
 
@@ -155,11 +144,8 @@ class LowRankScorer(HistoryScorer):
             carried = nodes.layers[k + 1][touched]
             for m in range(k + 1):
                 carried.baddbmm_(among[..., k - m].contiguous(), surplus[m])
-            layer = (
-                (before.clip(min=1) * carried)
-                .baddbmm_(edges, layer)
-                .mul_((degrees > 0) / degrees.clip(min=1))
-            )
+            sums = (before.clip(min=1) * carried).baddbmm_(edges, layer)
+            layer = sums.mul_((degrees > 0) / degrees.clip(min=1))
             surplus.append(layer - carried)
             aggregated += layer
         vectors = propagation.final(inputs, aggregated, degrees)
@@ -178,10 +164,8 @@ class LowRankScorer(HistoryScorer):
             found = query.new_zeros(len(some), len(columns))
             if network.items_aggregate_users:
                 at = nodes.first_item + columns
-                spread = (
-                    nodes.powers[slots[:, None, None], positions(depth, at)[:, None], at]
-                    * nodes.gains[at]
-                )[places[some]].flatten(1, 2)
+                powers = nodes.powers[slots[:, None, None], positions(depth, at)[:, None], at]
+                spread = (powers * nodes.gains[at])[places[some]].flatten(1, 2)
                 found = self._spread(query, factors[some].flatten(1, 2), spread, columns)
             own = (touched[some] - nodes.first_item).clip(min=-1)
             at = slots_of(columns, self.width)[own]
@@ -195,12 +179,10 @@ class LowRankScorer(HistoryScorer):
             return Movement(queries, of_items)
         # A key moves at most twice as far as its vector does, times its scale.
         longest = lengths.new_zeros(len(distinct), depth)
-        longest.scatter_reduce_(
-            0, places.view(-1, 1).expand(-1, depth), lengths.flatten(0, 1), "amax"
-        )
-        reaches = (longest[:, None] @ nodes.powers[slots, :, item_nodes])[:, 0] * nodes.gains[
-            item_nodes
-        ]
+        cells = places.view(-1, 1).expand(-1, depth)
+        longest.scatter_reduce_(0, cells, lengths.flatten(0, 1), "amax")
+        reaches = (longest[:, None] @ nodes.powers[slots, :, item_nodes])[:, 0]
+        reaches *= nodes.gains[item_nodes]
         furthest = torch.minimum(reaches.sum(dim=0), touched.shape[1] * reaches.amax(dim=0))
         scales = network.key_scale(self.forward.item_vectors.square().sum(dim=1))
         return Movement(queries, of_items, 2 * queries.norm(dim=1).max() * scales * furthest)
@@ -211,6 +193,5 @@ class LowRankScorer(HistoryScorer):
         dots, squares = queries @ vectors.T, vecdot(vectors, vectors)
         along = (2 * factors @ vectors.T).baddbmm_(factors @ factors.mT, spread)
         moved = dots + (queries[:, None] @ factors.mT @ spread)[:, 0]
-        return moved * network.key_scale(
-            squares + along.mul_(spread).sum(dim=1)
-        ) - dots * network.key_scale(squares)
+        grown = squares + along.mul_(spread).sum(dim=1)
+        return moved * network.key_scale(grown) - dots * network.key_scale(squares)

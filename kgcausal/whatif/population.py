@@ -35,9 +35,8 @@ class Population:
         if (offsets := self._offsets.get(places[0])) is None:
             users = self.users[places]
             zeros = forward.bias.new_zeros(len(users), len(forward.bias))
-            offsets = leave_out(
-                add_links(zeros, forward.histories[users], forward.links), self._seen, users
-            )
+            linked = add_links(zeros, forward.histories[users], forward.links)
+            offsets = leave_out(linked, self._seen, users)
             if places[-1] * self._seen.shape[1] < _KEPT_CELLS:
                 self._offsets[places[0]] = offsets
         return offsets
@@ -84,11 +83,8 @@ class Population:
         probabilities = real * np.exp(-behind / softness)
         probabilities /= probabilities.sum(axis=1, keepdims=True).clip(min=1e-300)
         values = contributions(items)
-        gradients = (
-            probabilities
-            * (values - (probabilities * values).sum(axis=1, keepdims=True))
-            / softness
-        )
+        expected = (probabilities * values).sum(axis=1, keepdims=True)
+        gradients = probabilities * (values - expected) / softness
         starts = np.arange(len(items) + 1) * items.shape[1]
         shape = (len(items), self._seen.shape[1])
         matrix = csr_array((gradients.ravel(), items.clip(min=0).ravel(), starts), shape=shape)
@@ -101,14 +97,11 @@ def attribute_gradients(
 ) -> dict[EdgeType, Floats]:
     """The gradient of sum(weights * these users' scores) for each attribute's presence."""
     network, operator = forward.network, SparseOperator(weights, forward.bias)
-    gates = {
-        kind: torch.ones_like(rows[:, :1]).requires_grad_()
-        for kind, rows in forward.features.items()
-    }
+    features = forward.features.items()
+    gates = {kind: torch.ones_like(rows[:, :1]).requires_grad_() for kind, rows in features}
     soft = Forward(network, forward.weights, forward.histories, gates)
-    total = (soft.queries(users) * (operator @ soft.keys)).sum() + (
-        operator @ soft.bias[:, None]
-    ).sum()
+    matches = (soft.queries(users) * (operator @ soft.keys)).sum()
+    total = matches + (operator @ soft.bias[:, None]).sum()
     gradients: dict[EdgeType, Floats] = {
         kind: np.zeros(len(network.graph.vocabulary(kind)))
         for kind in (EdgeType.ITEM_ATTRIBUTES, EdgeType.USER_ATTRIBUTES)

@@ -40,9 +40,8 @@ class Scorer:
         users, found = self.cases.users[owners].tolist(), [self.ranking.scores[:0]]
         for user, rows in zip(users, changes.tolist(), strict=True):
             check_time()
-            found.append(
-                self._passes(user, tuple(sorted(tuple(r) for r in rows if r[TYPE] != NONE)))
-            )
+            real = sorted(tuple(row) for row in rows if row[TYPE] != NONE)
+            found.append(self._passes(user, tuple(real)))
         return torch.cat(found)
 
     @cached_property
@@ -54,9 +53,7 @@ class Scorer:
 
     @staticmethod
     def _pass_of(model: Recommender) -> Callable[[Ints, Ints], Tensor]:
-        return lambda users, changes: model.with_graph(model.graph.changed(changes)).list_scores(
-            users
-        )
+        return lambda users, rows: model.with_graph(model.graph.changed(rows)).list_scores(users)
 
     def margins(self, owners: Tensor, changes: Tensor) -> Tensor:
         """Each item's lead over its kth best rival: positive exactly when it is in the top k."""

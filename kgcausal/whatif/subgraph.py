@@ -78,10 +78,8 @@ class Subgraphs:
             or row_sizes(self._neighbours)[needed].sum() > _WORTHWHILE * self._neighbours.nnz
         ):
             return run(graph)
-        subsets = {
-            kind: torch.from_numpy(np.flatnonzero(needed[span]))
-            for kind, span in self._spans.items()
-        }
+        spans = self._spans.items()
+        subsets = {kind: torch.from_numpy(np.flatnonzero(needed[span])) for kind, span in spans}
         vectors = [side.clone() for side in self._vectors]
         try:
             fresh = run.raw(edited(self._data, differences).subgraph(subsets))

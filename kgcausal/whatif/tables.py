@@ -33,9 +33,8 @@ class Features:
 
     def after(self, sources: Tensor, changes: Tensor) -> Tensor:
         """The sums of these nodes, each under a row of changes to its own attributes."""
-        sums = self.sums[sources] - embedding_bag(
-            self.rows[changes[..., OLD]], self.table, mode="sum"
-        )
+        removed = embedding_bag(self.rows[changes[..., OLD]], self.table, mode="sum")
+        sums = self.sums[sources] - removed
         if changes[..., NEW].max() < 0:
             return sums
         return sums + embedding_bag(self.rows[changes[..., NEW]], self.table, mode="sum")
@@ -76,9 +75,8 @@ class Tables:
     def link_extremes(self) -> tuple[Tensor, Tensor]:
         """The largest and the smallest link into each item, zero included."""
         links = self.forward.links.matrix
-        return sent(links.max(axis=0).toarray(), self.device), sent(
-            links.min(axis=0).toarray(), self.device
-        )
+        most, least = links.max(axis=0).toarray(), links.min(axis=0).toarray()
+        return sent(most, self.device), sent(least, self.device)
 
     @cached_property
     def longest_key(self) -> Tensor:
@@ -89,9 +87,8 @@ class Tables:
         excess = excess_strengths(self.weights, self.forward.histories.shape).tocoo()
         excess.sum_duplicates()
         pairs = excess.row.astype(np.int64) * excess.shape[1] + excess.col
-        return sent(np.append(pairs, 2**62), self.device), sent(
-            np.append(excess.data, 0.0), self.device
-        )
+        values = np.append(excess.data, 0.0)
+        return sent(np.append(pairs, 2**62), self.device), sent(values, self.device)
 
     def strengths(self, users: Tensor, items: Tensor) -> Tensor | float:
         if "strength_values" not in self.weights:

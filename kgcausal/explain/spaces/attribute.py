@@ -48,9 +48,8 @@ class AttributeSpace(SubsetSpace):
             owners, entries = entries_of(held.matrix, items)
             changes = make_changes(self.edge_type, items[owners], old=held.targets[entries])
         else:
-            owners, lacked = np.nonzero(
-                cases.tastes.counts[rows, :-1] * (held.matrix[items].toarray() == 0)
-            )
+            had = cases.tastes.counts[rows, :-1] > 0
+            owners, lacked = np.nonzero(had & (held.matrix[items].toarray() == 0))
             changes = make_changes(self.edge_type, items[owners], new=lacked)
         attributes = changes[:, OLD if cases.listed else NEW]
         allowed = inquiry.costs[inquiry.graph.attributes.relation_of[attributes]] < np.inf
@@ -61,9 +60,8 @@ class AttributeSpace(SubsetSpace):
 
     @cached_property
     def scorer(self) -> Scorer:
-        return scorer_for(self.inquiry.model, None if self._reaches_facts else self.edge_type)(
-            self.cases
-        )
+        edge_type = None if self._reaches_facts else self.edge_type
+        return scorer_for(self.inquiry.model, edge_type)(self.cases)
 
     def sets(self, owners: Tensor, size: int, limits: Tensor) -> Iterator[Sets]:
         """From size 2, just the sets that the scorer's bound cannot rule out."""
@@ -77,9 +75,8 @@ class AttributeSpace(SubsetSpace):
             waiting = left[some] >= 0
             some, gains, needs = some[waiting], gains[waiting, size - 1], needs[waiting, size - 1]
             spaces, limits = needs.shape[1], left[some, None].expand_as(needs).flatten()
-            rows, places, blocked = subsets_above(
-                gains.flatten(0, 1), needs.flatten(), size, limits
-            )
+            gains, needs = gains.flatten(0, 1), needs.flatten()
+            rows, places, blocked = subsets_above(gains, needs, size, limits)
             if spaces > 1:  # a set may lie in several half-spaces
                 found = torch.cat([(rows // spaces)[:, None], places], dim=1)
                 rows, places = (found := found.unique(dim=0))[:, 0], found[:, 1:]
@@ -102,9 +99,8 @@ class AttributeSpace(SubsetSpace):
         return self.tastes.support(self.cases.rows[owners, None], named(changes))
 
     def gains(self) -> Tensor:
-        gains = self.cases.effects.of_attributes.gather(
-            1, self.attributes % (len(self.graph.attributes) + 1)
-        )
+        effects = self.cases.effects.of_attributes
+        gains = effects.gather(1, self.attributes % effects.shape[1])
         if not self._reaches_facts:
             return gains
         # A fact is pooled with the other facts about its head before it reaches the item.
@@ -138,21 +134,17 @@ class AttributeSpace(SubsetSpace):
         return edits + wording.relation_limits(self.question)
 
     def describe(self, case: Case, changes: Sequence[Change]) -> Description:
-        graph, clauses, paths = self.graph, [], []
+        graph, inquiry, clauses, paths = self.graph, self.inquiry, [], []
+        chains = inquiry.catalogue.reach(case.item, inquiry.hops) if self._reaches_facts else {}
         for kind, source, old, new in changes:
             attribute = max(old, new)
             witnesses = self.tastes.witnesses(case.row, attribute)
             if self.cases.listed:
-                chain = (
-                    self.inquiry.catalogue.reach(case.item, self.inquiry.hops)[kind, source, old]
-                    if self._reaches_facts
-                    else (old,)
-                )
+                chain = chains.get((kind, source, old), (old,))
                 paths += self.tastes.paths(case.row, witnesses, chain, case.item)
             label = wording.attribute_label(graph, attribute)
-            label = (
-                f"{graph.attributes.values[source]}'s {label}" if kind == EdgeType.FACTS else label
-            )
+            if kind == EdgeType.FACTS:
+                label = f"{graph.attributes.values[source]}'s {label}"
             names = [graph.titles[item] for item in list(witnesses)[: wording.NAMED_WITNESSES]]
             if (more := int(self.tastes.counts[case.row, attribute]) - len(names)) > 0:
                 names.append(f"{more} more")

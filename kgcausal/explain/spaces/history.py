@@ -55,9 +55,8 @@ class HistorySpace(SubsetSpace):
                 return owners < 0
             return torch.cat([self._ranks_without_any(one) for one in owners.split(1)])
         rivals = self.cases.ranking.scores[self.cases.rows[owners]].isfinite()
-        spans = scores.where(rivals, -torch.inf).amax(dim=1) - scores.where(rivals, torch.inf).amin(
-            dim=1
-        )
+        best = scores.where(rivals, -torch.inf).amax(dim=1)
+        spans = best - scores.where(rivals, torch.inf).amin(dim=1)
         return spans.isfinite() & (spans > RESOLUTION)
 
     @cached_property
@@ -65,26 +64,22 @@ class HistorySpace(SubsetSpace):
         return (self.max_sizes < self.counts.clip(max=self.question.max_edits)).tolist()
 
     def gains(self) -> Tensor:
-        return self.cases.effects.of_items.gather(
-            1, named(self.options) % (len(self.graph.items) + 1)
-        )
+        effects = self.cases.effects.of_items
+        return effects.gather(1, named(self.options) % effects.shape[1])
 
     def support(self, owners: Tensor, changes: Tensor) -> Tensor:
         """An added item that ranks higher lifts this one a place just by leaving."""
         scores = self.cases.ranking.scores
         rows = self.cases.rows[owners, None]
         added = changes[..., NEW]
-        return -(
-            (scores[rows, added] > scores[rows, self.cases.items[owners, None]]) & (added >= 0)
-        ).double()
+        is_higher = scores[rows, added] > scores[rows, self.cases.items[owners, None]]
+        return -(is_higher & (added >= 0)).double()
 
     def scope(self, case: Case) -> str:
         if not self.cases.listed:
             return f"additions to your history of items outside the top {self.question.k}"
-        return (
-            "removals from your history"
-            + " that leave it at least one item" * self._keeps_one[case.place]
-        )
+        limit = " that leave it at least one item" if self._keeps_one[case.place] else ""
+        return f"removals from your history{limit}"
 
     def describe(self, case: Case, changes: Sequence[Change]) -> Description:
         """Paths lead through the best supported attributes that an item shares with this one."""
@@ -94,7 +89,5 @@ class HistorySpace(SubsetSpace):
             best = shared[np.argsort(-self.tastes.support(case.row, shared), kind="stable")]
             for attribute in best[:PATHS_PER_EDIT].tolist():
                 paths += self.tastes.paths(case.row, {item: (attribute,)}, (attribute,), case.item)
-        condition = wording.condition(
-            self.cases.listed, [self.graph.titles[item] for item in items]
-        )
+        condition = wording.condition(self.cases.listed, [self.graph.titles[one] for one in items])
         return Description(f"{condition} in your history", paths)

@@ -21,9 +21,8 @@ class ModalitySpace(SubsetSpace):
     def __init__(self, cases: InquiryCases) -> None:
         held, items = cases.inquiry.graph.modalities, cases.table[1]
         owners, entries = entries_of(held.matrix, items)
-        super().__init__(
-            cases, owners, make_changes(self.edge_type, items[owners], held.targets[entries])
-        )
+        changes = make_changes(self.edge_type, items[owners], held.targets[entries])
+        super().__init__(cases, owners, changes)
 
     def scope(self, case: Case) -> str:
         return "removals of its features"

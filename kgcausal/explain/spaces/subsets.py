@@ -61,9 +61,8 @@ class SubsetSpace(Space):
             # Where one change flips by itself, the best of those is the only candidate.
             least, best = margins.min(dim=1, keepdim=True)
             beaten = (least < 0) & (positions(gains.shape[1], best) != best)
-            gains = (self.direction * self.cases.margins[:, None] - margins).masked_fill(
-                beaten, -torch.inf
-            )
+            before = self.direction * self.cases.margins[:, None]
+            gains = (before - margins).masked_fill(beaten, -torch.inf)
         return self.best_sets(gains, count)
 
     def best_sets(self, gains: Tensor, count: int) -> Tensor:
@@ -72,15 +71,11 @@ class SubsetSpace(Space):
         pool = best_first(gains)[:, : most + _SPARES]
         subsets = few_subsets(pool.shape[1], range(1, most + 1), self.device)
         sums = pad(gains.gather(1, pool), (0, 1))[:, subsets].sum(dim=2)
-        sums.masked_fill_(
-            (subsets < pool.shape[1]).sum(dim=1) > self.max_sizes[:, None], -torch.inf
-        )
+        sizes = (subsets < pool.shape[1]).sum(dim=1)
+        sums.masked_fill_(sizes > self.max_sizes[:, None], -torch.inf)
         best = best_first(sums)[:, :count]
-        places = (
-            pad(pool, (0, 1), value=NONE)
-            .gather(1, subsets[best].flatten(1))
-            .view(*best.shape, most)
-        )
+        places = pad(pool, (0, 1), value=NONE).gather(1, subsets[best].flatten(1))
+        places = places.view(*best.shape, most)
         return self.at(places.masked_fill_(sums.gather(1, best).isneginf()[..., None], NONE))
 
     def random(self, count: int) -> Tensor:

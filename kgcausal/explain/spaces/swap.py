@@ -57,9 +57,8 @@ class SwapSpace(Space):
         own, relations = held.targets[entries], self.graph.attributes.relation_of
         allowed = self.inquiry.costs[relations[own]] < np.inf
         width = max(_FIRST_HOPS, self.question.max_edits)
-        self.attributes = sent(
-            by_case(owners[allowed], own[allowed], len(cases), width), self.device
-        )
+        attributes = by_case(owners[allowed], own[allowed], len(cases), width)
+        self.attributes = sent(attributes, self.device)
         self.max_sizes = (self.attributes != NONE).sum(dim=1).clip(max=self.question.max_edits)
         self._relations = self._catalogue.relations[self.attributes]
         self._is_own = self.attributes.new_zeros(len(cases), len(relations), dtype=torch.bool)
@@ -75,9 +74,8 @@ class SwapSpace(Space):
     def _slots(self) -> tuple[Tensor, Tensor]:
         """[case, relation]: the place of its first attribute to replace, and how many it has."""
         ones = (self.attributes != NONE).long()
-        counts = ones.new_zeros(len(ones), len(self.inquiry.costs)).scatter_add_(
-            1, self._relations, ones
-        )
+        counts = ones.new_zeros(len(ones), len(self.inquiry.costs))
+        counts.scatter_add_(1, self._relations, ones)
         return counts.cumsum(dim=1) - counts, counts
 
     def _changes(self, owners: Tensor, olds: Tensor, news: Tensor) -> Tensor:
@@ -116,19 +114,15 @@ class SwapSpace(Space):
             cells = (may & reached[rows[pairs], first:last]).nonzero()
             found.append(torch.stack([pairs[cells[:, 0]], first + cells[:, 1]]))
         pairs, news = torch.cat(found, dim=1)
-        return (
-            rows[pairs],
-            self._changes(owners[rows[pairs]], olds[pairs], news)[:, None],
-            owners < 0,
-        )
+        changes = self._changes(owners[rows[pairs]], olds[pairs], news)
+        return rows[pairs], changes[:, None], torch.zeros_like(owners, dtype=torch.bool)
 
     def _larger(self, owners: Tensor, size: int, limits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each other item, the sets among the single swaps that it offers."""
         firsts, counts = self._slots
         replaceable = counts[owners][:, self._catalogue.relations[:-1]] * ~self._is_own[owners]
-        singles = (self._catalogue.to_attributes @ replaceable.T.double()).T * (
-            self._shared[owners] > 0
-        )
+        singles = (self._catalogue.to_attributes @ replaceable.T.double()).T
+        singles = singles * (self._shared[owners] > 0)
         blocked = count_subsets(singles, size).sum(dim=1) > _OVERDRAW * limits
         rows, items = ((singles >= size) & ~blocked[:, None]).nonzero().unbind(1)
         pairs, news, relations = self._offers(owners[rows], items)
@@ -148,9 +142,8 @@ class SwapSpace(Space):
 
     def _second_hops(self, orders: Tensor) -> Tensor:
         """[case, order, hop]: the other items that each order's first attribute leads to."""
-        heads = self._catalogue.holders_sent.heads(
-            self.attributes.gather(1, orders[..., 0]), SECOND_HOPS + 1
-        )
+        firsts = self.attributes.gather(1, orders[..., 0])
+        heads = self._catalogue.holders_sent.heads(firsts, SECOND_HOPS + 1)
         past_own = (heads == self.cases.items[:, None, None]).cumsum(dim=2)[..., :-1] > 0
         return torch.where(past_own, heads[..., 1:], heads[..., :-1])
 
@@ -168,18 +161,13 @@ class SwapSpace(Space):
         offers, values, relations = self._offers(pairs // span, pairs % span - 1)
         owners = (pairs // span)[offers]
         cells = offers * width + self._slots[0][owners, relations]
-        values = values[
-            lexsort(cells, self.cases.effects.of_attributes[owners, values].round(decimals=9))
-        ]
+        liking = self.cases.effects.of_attributes[owners, values].round(decimals=9)
+        values = values[lexsort(cells, liking)]
         counts = cells.bincount(minlength=len(pairs) * width)
         olds = self.attributes[everyone, orders[..., : _DEPTH * most]]
         slots = self._slots[0][everyone, self._catalogue.relations[olds]].clip(max=width - 1)
-        earlier = (
-            (slots[..., None] == slots[:, :, None])
-            .tril(-1)
-            .sum(dim=3)
-            .masked_fill(olds == NONE, span * width)
-        )
+        earlier = (slots[..., None] == slots[:, :, None]).tril(-1).sum(dim=3)
+        earlier.masked_fill_(olds == NONE, span * width)
         cells = inverse[..., None] * width + slots[:, :, None]
         possible = earlier[:, :, None] < counts[cells]
         places = possible.cumsum(dim=3) - 1
@@ -200,17 +188,15 @@ class SwapSpace(Space):
         rows = positions(len(self.cases), self.attributes)[:, None]
         orders = self._each_first(effects[rows, self.attributes])
         walks = self._walks(orders, self._second_hops(orders)).flatten(1, 2)
-        gains = (
-            effects[rows[..., None], walks[..., OLD]] - effects[rows[..., None], walks[..., NEW]]
-        )
+        lost, won = (effects[rows[..., None], walks[..., end]] for end in (OLD, NEW))
+        gains = lost - won
         return best_distinct(walks, gains.sum(dim=2), count)
 
     def random(self, count: int) -> Tensor:
         """Some walks end where they have nothing to put in, and some repeat, so more are drawn."""
         draws, logits = min(4 * count, MOST_DRAWS), MASKED * (self.attributes == NONE).double()
-        hops = self._second_hops(
-            orders := drawn_orders(logits, self.cases.noise(0, draws, logits.shape[1]))
-        )
+        orders = drawn_orders(logits, self.cases.noise(0, draws, logits.shape[1]))
+        hops = self._second_hops(orders)
         picks = self.cases.noise(1, draws, 1) * (hops != NONE).sum(dim=2, keepdim=True)
         walks = self._walks(orders, hops.gather(2, picks.long()))[:, :, 0]
         return best_distinct(walks, torch.zeros_like(picks[..., 0]), count)
@@ -225,9 +211,8 @@ class SwapSpace(Space):
     def guided(self, count: int, policy: Policy) -> Tensor:
         logits, query = policy.attend(view_of(self.cases, self.attributes, swaps=True))
         drawn = drawn_orders(logits, self.cases.noise(0, _FIRST_HOPS, logits.shape[1]))
-        walks, logits = self._rated(
-            policy, query, torch.cat([self._each_first(logits), drawn], dim=1)
-        )
+        orders = torch.cat([self._each_first(logits), drawn], dim=1)
+        walks, logits = self._rated(policy, query, orders)
         return best_distinct(walks.flatten(1, 2), logits.flatten(1), count)
 
     def episodes(self, policy: Policy) -> list[tuple[Tensor, Tensor]]:
@@ -237,9 +222,8 @@ class SwapSpace(Space):
         walks, second = self._rated(policy, query, orders)
         rows, best = positions(len(walks), walks)[:, None], second.argmax(dim=2)
         second = second.flatten(1).log_softmax(dim=1)
-        drawn = (
-            second[:, None] - (-self.cases.noise(1, _WALKS, second.shape[1]).log()).log()
-        ).argmax(dim=2)
+        gumbel = -(-self.cases.noise(1, _WALKS, second.shape[1]).log()).log()
+        drawn = (second[:, None] + gumbel).argmax(dim=2)
         return [
             (
                 log_probabilities(first, orders, self.max_sizes[:, None]),
@@ -249,9 +233,8 @@ class SwapSpace(Space):
         ]
 
     def support(self, owners: Tensor, changes: Tensor) -> Tensor:
-        return -self.tastes.support(self.cases.rows[owners, None, None], changes[..., OLD:]).diff()[
-            ..., 0
-        ]
+        support = self.tastes.support(self.cases.rows[owners, None, None], changes[..., OLD:])
+        return support[..., 0] - support[..., 1]
 
     def scope(self, case: Case) -> str:
         edits = "swaps of its attributes for those of one item with which it shares an attribute"
@@ -268,13 +251,10 @@ class SwapSpace(Space):
         relation, value = graph.attributes[through[catalogue.frequency[through].argmin()]]
         clauses, paths = [], []
         for old, new in zip(olds.tolist(), news.tolist(), strict=True):
-            clauses.append(
-                f'{wording.attribute_label(graph, new)} rather than "{graph.attributes[old][1]}"'
-            )
-            paths += self.tastes.paths(
-                case.row, self.tastes.witnesses(case.row, old), (old,), case.item
-            )
+            label = wording.attribute_label(graph, new)
+            clauses.append(f'{label} rather than "{graph.attributes[old][1]}"')
+            witnesses = self.tastes.witnesses(case.row, old)
+            paths += self.tastes.paths(case.row, witnesses, (old,), case.item)
         condition = f"{wording.condition(False, clauses)} (as in {graph.titles[item]})"
-        return Description(
-            condition, paths, {"item": graph.items[item], "relation": relation, "value": value}
-        )
+        counterfactual = {"item": graph.items[item], "relation": relation, "value": value}
+        return Description(condition, paths, counterfactual)

@@ -45,9 +45,8 @@ class Forward(Encoded):
         )
         messages = total(self.item_layers[:-1])  # what a user takes the mean of
         self.messages = torch.zeros_like(self.item_inputs) if messages is None else messages
-        self.item_vectors = self.propagation.final(
-            self.item_inputs, total(self.item_layers[1:]), edges.transposed.degrees
-        )
+        received, degrees = total(self.item_layers[1:]), edges.transposed.degrees
+        self.item_vectors = self.propagation.final(self.item_inputs, received, degrees)
         self.keys, self.bias = network.item_terms(weights, self.item_vectors, everyone)
 
     @property

@@ -41,9 +41,8 @@ class LinkFitter:
         self._size = interactions.shape[1]
         rows = interactions[:, self._items]
         rows = diags_array(np.sqrt(user_weights, dtype=np.float32)) @ rows
-        self._rows = SparseOperator(
-            rows, like := torch.zeros(0, dtype=torch.float32, device=device)
-        )
+        like = torch.zeros(0, dtype=torch.float32, device=device)
+        self._rows = SparseOperator(rows, like)
         self._few_users = 2 * rows.shape[0] < rows.shape[1]
         self._gram = dense((rows @ rows.T if self._few_users else rows.T @ rows).tocsr(), like)
         # The best ridge grows with the root of the number of rows; validation refines it.

@@ -86,9 +86,8 @@ class BackboneNetwork(Network):
 
     def reads(self, edge_type: EdgeType, attributes: np.ndarray, like: Tensor) -> None:
         self.features_of[edge_type] = attributes
-        self.edges_to[edge_type] = SparseOperator(
-            self.graph.edges(edge_type).matrix[:, attributes], like
-        )
+        matrix = self.graph.edges(edge_type).matrix
+        self.edges_to[edge_type] = SparseOperator(matrix[:, attributes], like)
 
     @classmethod
     def start(cls, graph: KnowledgeGraph, settings: Any) -> Parameters:

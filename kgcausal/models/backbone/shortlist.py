@@ -55,19 +55,15 @@ class Shortlist:
         forward = self._forward
         histories = forward.histories[users]
         queries, linked = forward.queries(users, histories), histories @ forward.links.matrix
-        rough = SparseOperator(linked, self._bias).add_to(
-            torch.addmm(self._bias, queries.float(), self._keys)
-        )
+        rough = torch.addmm(self._bias, queries.float(), self._keys)
+        SparseOperator(linked, self._bias).add_to(rough)
         values, items = largest(leave_out(rough, seen, users), k + _SPARES)
         items = items.sort(dim=1).values  # so that ties go to the lower id
         exact = (forward.keys[items] @ queries[:, :, None])[:, :, 0] + forward.bias[items]
         rows = np.arange(len(users))[:, None]
         exact += torch.from_numpy(linked[rows, items.numpy().copy()].toarray())
         places, scores = top_k(exact.masked_fill_(rough.gather(1, items).isneginf(), -torch.inf), k)
-        sizes = (
-            queries.norm(dim=1) * self._longest
-            + self._bias.abs().max()
-            + np.abs(linked.data).max(initial=0)
-        )
+        others = self._bias.abs().max() + np.abs(linked.data).max(initial=0)
+        sizes = queries.norm(dim=1) * self._longest + others
         unsure = scores[:, -1] < (values[:, -1] + _ERROR * (sizes + 1)).numpy()
         return np.where(places == EMPTY, EMPTY, items.numpy()[rows, places]), scores, unsure

@@ -32,9 +32,8 @@ class LightGCNNetwork(BackboneNetwork):
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
         super().__init__(graph, settings, weights)
-        self.propagation = Propagation(
-            settings.layers, self.degree_power, 1 / (settings.layers + 1)
-        )
+        layers = settings.layers
+        self.propagation = Propagation(layers, self.degree_power, scale=1 / (layers + 1))
         users_send = any(len(weights[name]) for name in _OF_USERS)
         self.items_aggregate_users = settings.layers > 1 or users_send
 
@@ -80,9 +79,8 @@ class DefaultNetwork(LightGCNNetwork):
 
     @cached_property
     def _blender(self) -> Blender:
-        return Blender(
-            self.graph, self.settings, self.user_weights, self.attributes.of_items.device
-        )
+        device = self.attributes.of_items.device
+        return Blender(self.graph, self.settings, self.user_weights, device)
 
     def choose(self, weights: Weights, validation: Validation | None) -> dict[str, float]:
         return self._blender.choose(self.forward(weights, self.graph.train.matrix), validation)

@@ -49,9 +49,8 @@ def whole_graph_loss(forward: Forward, masking: MaskedHistories) -> Tensor:
     """
     histories = forward.histories
     block = min(_BLOCK, histories.nnz)
-    blocks = masking.rng.choice(
-        histories.nnz, (min(_ROWS, histories.nnz) // block, block), replace=False
-    )
+    shape = min(_ROWS, histories.nnz) // block, block
+    blocks = masking.rng.choice(histories.nnz, shape, replace=False)
     rows = blocks[own_share(len(blocks))].ravel()
     users = histories.indptr.searchsorted(rows, "right") - 1
     everyone = np.arange(histories.shape[0])
