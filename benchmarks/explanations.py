@@ -1,79 +1,115 @@
-"""How many recommendations get an explanation, how small it is, and how long it takes.
+"""How many recommendations get an explanation, whether it holds and lasts, and how long it takes.
 
-Pass --verify-all to check every movielens-100k result by plain forward passes, not a sample.
+Name parts to run only those: default, outside, speed, others, summaries.
 """
 
 import sys
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 from common import OTHERS, REFERENCE, fitted, load, show, some_users, timed
+from outside_models import trainers
 
 import kgcausal as kc
+from kgcausal.explain import quality
 from kgcausal.explain.quality import is_listed
 
-USERS = 1000
-VERIFIED = 60  # of each kind on each data set
+USERS, JUDGED = 1000, 240  # one explanation is judged for each of so many users
+WORDS = {
+    "lastfm": kc.Wording(verb="listened to", item="artist", items="artists"),
+    **dict.fromkeys(REFERENCE[:2], kc.Wording(verb="watched", item="film", items="films")),
+}
 
 
 def holds(model, why):
     """By plain forward passes: the edits flip the item, and no proper subset does."""
-    question = (model, why.user, why.item, why.k)
-    subsets = (s for size in range(1, len(why.edits)) for s in combinations(why.edits, size))
+    question, graph = (model, why.user, why.item, why.k), model.graph
+    parts = [[edit] for edit in why.edits]
+    if why.kind == "taste":
+        parts = [
+            [edit for edit in why.edits if tuple(one.values()) in graph.attributes_of(edit.item)]
+            for one in why.attributes
+        ]
+    subsets = (s for size in range(1, len(parts)) for s in combinations(parts, size))
     return not is_listed(*question, why.edits) and all(is_listed(*question, s) for s in subsets)
 
 
 def table_of(results):
-    rows = [(w.rank, w.kind, w.found, len(w.edits), w.minimality == "minimum") for w in results]
-    return pd.DataFrame(rows, columns=["rank", "kind", "found", "size", "minimum"])
+    rows = [(w.kind, w.status, w.minimality, w.search, len(w.summary.split())) for w in results]
+    table = pd.DataFrame(rows, columns=["kind", "status", "minimality", "search", "words"])
+    return table.assign(found=table.status == "found", minimum=table.minimality == "minimum")
 
 
-def coverage(names):
-    overall, by_rank, rng = [], [], np.random.default_rng(0)
-    for name in names:
+def judged(model, users, train=None, retrainings=3, count=JUDGED):
+    results, seconds = timed(
+        list, kc.Explainer(model).explain_all(some_users(model, users)[0], jobs=1)
+    )
+    table, rng = table_of(results), np.random.default_rng(0)
+    found = [results[row] for row in rng.permutation(np.flatnonzero(table.found))]
+    sample = found[:count]
+    figures = quality(model, sample, train=train, retrainings=retrainings)
+    row = {
+        "found or popular": table.status.isin(["found", "popular"]).mean(),
+        **{f"`{kind}`": (table.kind == kind).mean() for kind in ("taste", "history", "attribute")},
+        "`popular`": (table.status == "popular").mean(),
+        "by the sampler": (table.search[table.found] == "policy").mean(),
+        "`minimum`": table.minimum[table.found].mean(),
+        "random flips": figures["random_flips"],
+        "other seed": figures["survives_seed"],
+        "retraining": figures["survives_retraining"],
+        "control": figures["retraining_control"],
+    }
+    return {name: "-" if share is None else f"{share:.1%}" for name, share in row.items()} | {
+        "retrained": figures["retrained"],
+        "hold and are minimal": f"{sum(holds(model, why) for why in sample)} of {len(sample)}",
+        "words, 95th percentile": f"{table.words.quantile(0.95):.0f}",
+        "ms": f"{seconds / len(results) * 1e3:.1f}",
+    }
+
+
+def default():
+    for name in REFERENCE:
         model = fitted(name)
-        results = list(kc.Explainer(model).explain_all(some_users(model, USERS)[0]))
-        table = table_of(results)
-        found = table[table.found]
-        checked = []
-        for _, group in found.groupby("kind"):
-            everything = "--verify-all" in sys.argv and name == REFERENCE[0]
-            rows = rng.permutation(group.index)[: None if everything else VERIFIED]
-            checked += [holds(model, results[row]) for row in rows]
-        # `auto` tries `attribute` first, so these are the results of that kind alone.
-        table["attribute"] = table.found & (table.kind == "attribute")
-        by_attribute = table[table.attribute]
-        overall.append(
-            {
-                "data": name,
-                "NDCG@10": f"{model.evaluate()['ndcg']:.3f}",
-                "`auto` finds": f"{table.found.mean():.1%}",
-                "mean size": f"{found['size'].mean():.2f}",
-                "`attribute` finds": f"{table.attribute.mean():.1%}",
-                "its mean size": f"{by_attribute['size'].mean():.2f}" if len(by_attribute) else "-",
-                "proven `minimum`": f"{by_attribute.minimum.mean():.1%}"
-                if len(by_attribute)
-                else "-",
-                "hold and are minimal": f"{sum(checked):,} of {len(checked):,}",
-            }
-        )
-        for label, column in (("auto", "found"), ("attribute", "attribute")):
-            shares = table.groupby("rank")[column].mean()
-            by_rank.append({"data": name, "kind": label} | shares.map("{:.0%}".format).to_dict())
-    show(f"Top 10 of up to {USERS:,} users, default settings", overall)
-    show("Found, by rank", by_rank)
+        by_attribute = kc.Explainer(model).table(some_users(model, USERS)[0]).status == "found"
+        row = {
+            "data": name,
+            **judged(model, USERS),
+            "`attribute` alone": f"{by_attribute.mean():.1%}",
+        }
+        show("The default model", [row])
+    rows = [{"data": name, **judged(fitted(name), 300, retrainings=0, count=60)} for name in OTHERS]
+    show("On other data", rows)
+
+
+def outside():
+    for name in REFERENCE:
+        graph, rows = load(name), []
+        for label, train in trainers(graph).items():
+            model = train(graph, 0)
+            figures = judged(model, 150, train, retrainings=6 * (label != "sequential"))
+            ndcg = f"{model.evaluate()['ndcg']:.3f}"
+            rows.append({"data": name, "model": label, "NDCG@10": ndcg, **figures})
+        show("Outside models", rows)
+
+
+def summaries():
+    for name in REFERENCE:
+        model, rows = fitted(name), []
+        explainer = kc.Explainer(model, WORDS[name])
+        for user, item in model.recommend().sample(30, random_state=0)[["user", "item"]].to_numpy():
+            summary = explainer.explain(user, item).summary
+            rows.append({"recommended": model.graph.title(item), "summary": summary})
+        show(f"Thirty at random from {name}", rows)
 
 
 def speed():
-    explainer, rows = kc.Explainer(fitted(REFERENCE[0])), []
-    for jobs in (None, 1):
-        runs = [timed(list, explainer.explain_all(kind="attribute", jobs=jobs)) for _ in range(3)]
+    rows = []
+    for name, kind in product(REFERENCE[:2], ("auto", "attribute")):
+        explainer, users = kc.Explainer(fitted(name)), some_users(fitted(name), USERS)[0]
+        runs = [timed(list, explainer.explain_all(users, kind=kind)) for _ in range(3)]
         each = np.median([seconds / len(results) for results, seconds in runs])
-        cores = "one process" if jobs else "default"
-        rows.append(
-            {"job": f"movielens-100k, bulk `attribute`, {cores}", "ms": f"{each * 1e3:.2f}"}
-        )
+        rows.append({"job": f"{name}, bulk `{kind}`", "ms": f"{each * 1e3:.2f}"})
     model = fitted(REFERENCE[1])
     explainer, lists = kc.Explainer(model), model.recommend().sample(2001, random_state=0)
     seconds = [timed(explainer.explain, *pair)[1] for pair in lists[["user", "item"]].to_numpy()]
@@ -83,41 +119,27 @@ def speed():
     show("Time for one explanation, proofs included", rows)
 
 
-def other_models():
+def others():
     graph, rows = load(REFERENCE[0]), []
     methods = ("Backbone", "RelMF", "MACR", "DICE", "PD", "PDA", "TIDE", "DecRS")
     others = [getattr(kc.debias, name)() for name in methods]
     for model in (kc.LightGCN(), *others, kc.LightGCN(layers=2), kc.LightGCN(plain=True)):
         explainer = kc.Explainer(model.fit(graph))
-        users = some_users(model, 30 if getattr(model.settings, "layers", 1) > 1 else 300)[0]
-        runs = [timed(list, explainer.explain_all(users, jobs=1)) for _ in range(3)]
+        users = some_users(model, 10 if getattr(model.settings, "layers", 1) > 1 else 100)[0]
+        runs = [timed(list, explainer.explain_all(users, jobs=1)) for _ in range(2)]
         table = table_of(runs[0][0])
         rows.append(
             {
                 "model": f"`{model!r}`",
-                "ms": f"{np.median([seconds for _, seconds in runs]) / len(table) * 1e3:.2f}",
-                "found": f"{table.found.mean():.1%}",
-                "proven `minimum`": f"{table.minimum.mean():.1%}",
+                "ms": f"{runs[1][1] / len(table) * 1e3:.2f}",
+                "found or popular": f"{table.status.isin(['found', 'popular']).mean():.1%}",
+                "`taste`": f"{(table.kind == 'taste').mean():.1%}",
+                "proven `minimum`": f"{table.minimum[table.found].mean():.1%}",
             }
         )
     show("Bulk `auto` on movielens-100k, in one process", rows)
 
 
-def true_causes():
-    rows = []
-    for seed in range(10, 15):
-        world = kc.datasets.simulate_films(seed=seed)
-        results = kc.Explainer(kc.LightGCN().fit(world.graph)).explain_all(kind="attribute")
-        named = [(why.user, edit) for why in results for edit in why.edits]
-        true = np.mean([(edit.relation, edit.value) in world.causes for _, edit in named])
-        own = np.mean([(edit.relation, edit.value) in world.likes[user] for user, edit in named])
-        rows.append({"seed": seed, "not a decoy": f"{true:.1%}", "that user's own": f"{own:.1%}"})
-    show("Attributes named in simulated worlds, where half of all attributes are decoys", rows)
-
-
 if __name__ == "__main__":
-    coverage(REFERENCE)
-    speed()
-    other_models()
-    coverage(OTHERS)
-    true_causes()
+    for part in sys.argv[1:] or ("default", "outside", "speed", "others", "summaries"):
+        globals()[part]()

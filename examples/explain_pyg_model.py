@@ -39,7 +39,6 @@ for _ in range(50):
 
 # All that kgcausal adds:
 model = kc.wrap(sage, data, interaction=("user", "interacts", "item"))
-item = model.recommend("7")["item"][2]
-why = kc.Explainer(model).explain("7", item)
-print(why.text)
+why = kc.Explainer(model).explain("7", item := model.recommend("7")["item"][8])
+print(why.summary, why.text, sep="\n")
 print("Still in the list:", item in set(model.what_if(why.edits).recommend("7")["item"]))

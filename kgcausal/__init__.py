@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kgcausal.debias.comparison import compare as compare
     from kgcausal.explain import Explainer as Explainer
     from kgcausal.explain import Explanation as Explanation
+    from kgcausal.explain import Wording as Wording
     from kgcausal.fairness import Audit as Audit
     from kgcausal.fairness import audit as audit
     from kgcausal.fairness import fix as fix
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
     from kgcausal.models import Recommender as Recommender
     from kgcausal.models.external.adapters import from_arrays as from_arrays
     from kgcausal.models.external.adapters import wrap as wrap
+    from kgcausal.models.external.endpoint import from_endpoint as from_endpoint
+    from kgcausal.models.external.function import from_function as from_function
+    from kgcausal.models.external.libraries import from_implicit as from_implicit
+    from kgcausal.models.external.libraries import from_lenskit as from_lenskit
     from kgcausal.models.external.lightgcn import from_pyg_lightgcn as from_pyg_lightgcn
     from kgcausal.models.external.lightgcn import from_recbole_lightgcn as from_recbole_lightgcn
     from kgcausal.models.parallel import data_parallel as data_parallel
@@ -55,12 +60,17 @@ _HOMES = {
     "MF": "models",
     "MMGCN": "models",
     "Recommender": "models",
+    "Wording": "explain",
     "audit": "fairness",
     "compare": "debias.comparison",
     "data_parallel": "models.parallel",
     "embed_text": "io.text_features",
     "fix": "fairness",
     "from_arrays": "models.external.adapters",
+    "from_endpoint": "models.external.endpoint",
+    "from_function": "models.external.function",
+    "from_implicit": "models.external.libraries",
+    "from_lenskit": "models.external.libraries",
     "from_networkx": "io.interop.networkx",
     "from_pyg": "io.interop.pyg",
     "from_pyg_lightgcn": "models.external.lightgcn",

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from collections import Counter
 from contextlib import contextmanager
 from functools import cache
 from itertools import combinations
@@ -122,7 +123,44 @@ def top(model, user, k, edits=()):
     return [graph.items[item] for item in items if item >= 0]
 
 
-def assert_holds(model, why):
+def reached(graph, item, hops=1):
+    """An item's attributes, and the facts within so many hops."""
+    pairs = set(graph.attributes_of(item))
+    for _ in range(hops - 1):
+        heads = [graph.attributes.values.position(value) for _, value in pairs]
+        pairs |= {graph.attributes[fact] for head in heads for fact in graph.facts.of(head)}
+    return pairs
+
+
+def without_taste(graph, user, pairs, hops=1):
+    items = [item for item in graph.history(user) if reached(graph, item, hops) & set(pairs)]
+    return [{"op": "remove", "user": user, "item": item} for item in items]
+
+
+@cache
+def base_rates(graph, hops=1):
+    rows = [item for user in graph.users for item in graph.history(user)]
+    counts = Counter()
+    for item, count in Counter(rows).items():
+        counts.update(dict.fromkeys(reached(graph, item, hops), count))
+    return {pair: count / len(rows) for pair, count in counts.items()}
+
+
+def is_commonplace(graph, user, pair, hops=1):
+    rate, size = base_rates(graph, hops).get(pair, 0), len(graph.history(user))
+    excess = len(without_taste(graph, user, [pair], hops)) - rate * size
+    return rate >= 1 / 3 and (excess <= 0 or excess < 2 * (size * rate * (1 - rate)) ** 0.5)
+
+
+def neighbours_of(graph):
+    """Item neighbours, as a function of histories."""
+    rows = graph.to_scipy().toarray().astype(float)
+    rows /= np.sqrt(rows.sum(axis=0).clip(min=1))
+    cosines = rows.T @ rows
+    return lambda histories: np.array([cosines[graph.items.positions(h)].sum(0) for h in histories])
+
+
+def assert_holds(model, why, hops=1):
     """The edits flip the item, no proper subset does, and the ranks are the real ones."""
     wanted = why.question == "why_not"
     edits = why.to_dict()["edits"]
@@ -132,8 +170,11 @@ def assert_holds(model, why):
     assert (why.new_rank <= why.k) == wanted
     gone, come = (before, after) if wanted else (after, before)
     assert why.replacement in set(gone[: why.k]) - set(come[: why.k])
-    for size in range(1, len(edits)):
-        for subset in combinations(edits, size):
+    parts = [tuple(one.values()) for one in why.attributes] if why.kind == "taste" else edits
+    for size in range(1, len(parts)):
+        for subset in combinations(parts, size):
+            if why.kind == "taste":
+                subset = without_taste(model.graph, why.user, subset, hops)
             assert (why.item in top(model, why.user, why.k, subset)) != wanted
 
 

@@ -103,6 +103,7 @@ def last_of_each(rows: Ints, columns: Ints) -> Ints:
 
 
 def one_row(columns: Ints, width: int) -> csr_array:
+    columns = np.unique(columns)
     return csr_array((np.ones(len(columns)), columns, [0, len(columns)]), shape=(1, width))
 
 

@@ -33,6 +33,14 @@ class ScoreError(KgcausalError):
     """A model gave scores that cannot be ranked."""
 
 
+class EndpointError(KgcausalError):
+    """A model's endpoint did not answer, or refused."""
+
+
+class CallLimitError(KgcausalError):
+    """An outside model has been called as often as it may be."""
+
+
 class TrainingError(KgcausalError):
     """Training could not produce a usable model."""
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from kgcausal.base.errors import KgcausalError
+from kgcausal.cli.models import open_model
 from kgcausal.cli.shared import (
     DayFirst,
     Decimal,
@@ -44,12 +45,14 @@ def _target(text: str) -> str | dict[str, float]:
 def audit(
     command: typer.Context,
     model: Annotated[
-        Path | None, typer.Argument(metavar="[MODEL]", help="Or give --lists and --data.")
+        str | None, typer.Argument(metavar="[MODEL]", help="Or give --lists and --data.")
     ] = None,
     lists: Annotated[
         Path | None, typer.Option(help="Any recommender's user, item, rank table.")
     ] = None,
-    data: Annotated[str | None, typer.Option(help="The data behind --lists.")] = None,
+    data: Annotated[
+        str | None, typer.Option(help="The data behind --lists, a function or a URL.")
+    ] = None,
     user_groups: Annotated[
         list[str] | None,
         typer.Option(
@@ -102,8 +105,8 @@ def audit(
         "targets": dict(zip(item_groups, map(_target, targets or ()), strict=False)),
     }
     subject: Any
-    if model is not None and lists is None and data is None:
-        subject = kc.load_model(model, placed(command, device, ray))
+    if model is not None and lists is None:
+        subject = open_model(model, data, placed(command, device, ray))
     elif model is None and lists is not None and data is not None:
         subject = read_lists(lists, encoding)
         options["graph"] = load_data(data, min_rating, encoding, day_first, decimal)

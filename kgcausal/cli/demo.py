@@ -38,7 +38,8 @@ def demo(
 
     say(f"Training on {graph!r}")
     model = kc.LightGCN().fit(kc.load(out / "data"))
-    explainer = kc.Explainer(model).train_sampler()
+    wording = kc.Wording(verb="watched", item="film", items="films")
+    explainer = kc.Explainer(model, wording).train_sampler()
     model.save(out / "films.kgc")
     users = [str(number) for number in range(1, _USERS_WRITTEN + 1)]
     explanations = list(explainer.explain_all(users))
@@ -50,13 +51,11 @@ def demo(
     user, item = explanations[0].user, explanations[4].item
     likes = ", ".join(f"{relation} {value}" for relation, value in sorted(world.likes[user]))
     print(f"In this world, user {user} really likes: {likes}. The model is not told.\n")
-    others = [explainer.explain(user, item, kind=kind) for kind in ("history", "swap")]
+    others = [explainer.explain(user, item, kind=kind) for kind in ("history", "attribute")]
     for why in explanations[:2] + others:
         print(explanation_text(why), end="\n\n")
-    named = [
-        edit.to_dict() for why in explanations if why.kind == "attribute" for edit in why.edits
-    ]
-    true = sum((edit["relation"], edit["value"]) in world.causes for edit in named)
+    named = [attribute for why in explanations for attribute in why.attributes]
+    true = sum((one["relation"], one["value"]) in world.causes for one in named)
     print(
         f"Over {len(users)} users, {true} of the {len(named)} attributes named are true causes.\n"
     )

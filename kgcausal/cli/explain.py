@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from kgcausal.base.errors import KgcausalError
+from kgcausal.cli.models import AnyModel, ItsData, WordingFile, open_model, read_wording
 from kgcausal.cli.shared import (
     Device,
     Format,
@@ -28,10 +29,13 @@ Relations = Annotated[list[str] | None, typer.Option(metavar="RELATION", help="R
 
 def explain(
     command: typer.Context,
-    model: Model,
+    model: AnyModel,
+    data: ItsData = None,
     users: Users = None,
     item: Annotated[str | None, typer.Option(help="One item. [default: the whole top k]")] = None,
-    kind: Annotated[str, typer.Option(help="attribute, modality, history, swap or auto.")] = "auto",
+    kind: Annotated[
+        str, typer.Option(help="taste, history, attribute, modality, swap or auto.")
+    ] = "auto",
     k: K = 10,
     out: Annotated[
         Path | None, typer.Option(help=".jsonl, .parquet, .csv or .ttl; for one user, .html.")
@@ -43,6 +47,10 @@ def explain(
     costs: Annotated[
         list[str] | None, typer.Option("--cost", metavar="RELATION=COST", help="[default: 1]")
     ] = None,
+    commonplace: Annotated[
+        bool, typer.Option("--commonplace", help="Name such attributes too.")
+    ] = False,
+    wording: WordingFile = None,
     max_edits: MaxEdits = 5,
     hops: Annotated[int, typer.Option(help="2 or more reaches facts about attributes.")] = 1,
     search: Annotated[str, typer.Option(help="auto, policy, greedy or random.")] = "auto",
@@ -59,7 +67,6 @@ def explain(
     from kgcausal.explain import Explainer, Explanation
     from kgcausal.report.explanation_text import explanation_text
     from kgcausal.report.export import check_export, json_line, write_explanations
-    from kgcausal.store import load_model
 
     if why_not and (item is None or not users):
         raise KgcausalError("--why-not needs --user and --item")
@@ -69,8 +76,10 @@ def explain(
         **{"k": k, "kind": kind, "search": search, "seed": seed, "alternatives": alternatives},
         **{"budget": budget, "proof_budget": proof_budget, "max_edits": max_edits, "hops": hops},
         **{"allow": allow, "forbid": forbid or (), "costs": assignments("--cost", costs)},
+        "commonplace": commonplace,
     }
-    explainer = Explainer(load_model(model, placed(command, device, ray)))
+    words = read_wording(wording)
+    explainer = Explainer(open_model(model, data, placed(command, device, ray)), words)
     explanations: Iterable[Explanation]
     if item is not None:
         ask = explainer.why_not if why_not else explainer.explain

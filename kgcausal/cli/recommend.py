@@ -2,16 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from kgcausal.cli.models import AnyModel, ItsData, open_model
 from kgcausal.cli.shared import (
     AsJson,
     Device,
     Format,
     K,
-    Model,
     Ray,
     Style,
     Users,
@@ -19,15 +19,45 @@ from kgcausal.cli.shared import (
     say,
 )
 
+_USERS = 100
 
-def evaluate(model: Model, as_json: AsJson = False, k: K = 10, device: Device = "auto") -> None:
+
+def evaluate(
+    model: AnyModel,
+    data: ItsData = None,
+    as_json: AsJson = False,
+    k: K = 10,
+    explanations: Annotated[
+        bool, typer.Option("--explanations", help="Judge the explanations of 100 users too.")
+    ] = False,
+    retrainings: Annotated[
+        int, typer.Option(min=0, help="For --explanations: how often to train again.")
+    ] = 2,
+    device: Device = "auto",
+) -> None:
     """Measure NDCG and recall, and for a rating model its errors, on the test rows."""
-    from kgcausal.store import load_model
+    import numpy as np
 
-    result = load_model(model, device).evaluate(k)
+    from kgcausal.explain import Explainer, quality
+    from kgcausal.report.explanation_text import quality_text
+
+    recommender = open_model(model, data, device)
+    graph = recommender.graph
+    result = {} if explanations and not len(graph.test) else recommender.evaluate(k)
+    if explanations:
+        users = graph.users.index[np.random.default_rng(0).permutation(len(graph.users))[:_USERS]]
+        whys = Explainer(recommender).explain_all(users, k)
+        result["explanations"] = quality(recommender, whys, retrainings=retrainings)
     if as_json:
         print(json.dumps(result, indent=1))
         return
+    if "ndcg" in result:
+        _print_accuracy(result, k)
+    if explanations:
+        print(quality_text(result["explanations"]))
+
+
+def _print_accuracy(result: dict[str, Any], k: int) -> None:
     figures = f"NDCG@{k} {result['ndcg']:.4f}, Recall@{k} {result['recall']:.4f}"
     print(f"{figures}, over {result['users']:,} users")
     if "rmse" in result:
@@ -39,7 +69,8 @@ def evaluate(model: Model, as_json: AsJson = False, k: K = 10, device: Device = 
 
 def recommend(
     command: typer.Context,
-    model: Model,
+    model: AnyModel,
+    data: ItsData = None,
     users: Users = None,
     k: K = 10,
     edits: Annotated[
@@ -55,11 +86,10 @@ def recommend(
     from kgcausal.base.terminal import table
     from kgcausal.io.edits import read_edits
     from kgcausal.io.lists import check_lists_path, spreadsheet_csv, write_lists
-    from kgcausal.store import load_model
 
     if out is not None:
         check_lists_path(out)
-    recommender = load_model(model, placed(command, device, ray))
+    recommender = open_model(model, data, placed(command, device, ray))
     if edits is not None:
         changes = read_edits(edits)
         try:

@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 
 from kgcausal.base.errors import needing_extra
-from kgcausal.cli.shared import Model, say
+from kgcausal.cli.models import AnyModel, ItsData, WordingFile, open_model, read_wording
+from kgcausal.cli.shared import say
 
 
 def serve(
-    model: Model,
+    model: AnyModel,
+    data: ItsData = None,
+    wording: WordingFile = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     token: Annotated[
@@ -26,14 +29,20 @@ def serve(
     with needing_extra("serve"):
         from kgcausal import server
     from kgcausal.server.guard import check_exposure
-    from kgcausal.store import load_model
 
     def announce(address: str) -> None:
         say(f"Explore at {address}, or see the API at {address}docs. Ctrl-C stops it.")
 
     check_exposure([host, *(hosts or ())], token)
-    loaded = load_model(model, "cpu")
+    words, loaded = read_wording(wording), open_model(model, data, "cpu")
     with suppress(KeyboardInterrupt):
         server.serve(
-            loaded, port, host, token=token, hosts=hosts or (), workers=workers, announce=announce
+            loaded,
+            port,
+            host,
+            token=token,
+            hosts=hosts or (),
+            workers=workers,
+            wording=words,
+            announce=announce,
         )

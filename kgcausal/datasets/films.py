@@ -121,7 +121,7 @@ def simulate_films(
         matches = sum(liked[name][chunk, None] == of_items[name] for name in _CAUSES)
         return fame + _TASTE * np.asarray(matches) + keenness[chunk, None] * has_it
 
-    viewers, films = _choices(appeal, sizes, items, rng)
+    viewers, films = choices(appeal, sizes, items, rng)
     ids = np.arange(1, max(users, items) + 1)
     attributes = [
         pd.DataFrame(
@@ -149,7 +149,7 @@ def simulate_films(
     return World(tables, frozenset(causes | ({PLANTED} if keenness.any() else set())), likes, seed)
 
 
-def _choices(
+def choices(
     appeal: Callable[[slice], Floats], sizes: Ints, items: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
     """Each user draws their films without replacement from softmax(appeal)."""

@@ -3,5 +3,6 @@
 from kgcausal.explain.explainer import Explainer
 from kgcausal.explain.explanation import Explanation
 from kgcausal.explain.quality import quality
+from kgcausal.explain.summary import Wording
 
-__all__ = ["Explainer", "Explanation", "quality"]
+__all__ = ["Explainer", "Explanation", "Wording", "quality"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +13,13 @@ from kgcausal.base.arrays import Ints
 from kgcausal.explain import wording
 from kgcausal.explain.explanation import Explanation
 from kgcausal.explain.inquiry import Case, InquiryCases
-from kgcausal.explain.solver import Solution
+from kgcausal.explain.popularity import POPULAR_SHARE
+from kgcausal.explain.question import MAX_EDITS
+from kgcausal.explain.solver import SEARCHES, Solution
 from kgcausal.explain.spaces import Space
 from kgcausal.graph import EdgeType, InteractionEdit
 from kgcausal.graph.changes import NONE, as_edits
+from kgcausal.models.external.histories import HistoryFunction
 
 
 class Attempt(NamedTuple):
@@ -24,7 +27,6 @@ class Attempt(NamedTuple):
 
     places: Ints  # of its cases among all
     space: Space
-    search: str
     solution: Solution
 
 
@@ -33,6 +35,7 @@ class Results:
     cases: InquiryCases
     unsupported: str | None = None  # the reason, if no kind applies
     attempts: list[Attempt] = field(default_factory=list)
+    popular: dict[int, dict[str, Any]] = field(default_factory=dict)  # the figures, by place
 
     def total(self, figure: str) -> Ints:
         """For each case, over the kinds."""
@@ -53,48 +56,74 @@ class Results:
     def explanations(self) -> list[Explanation]:
         totals = {name: self.total(name).tolist() for name in ("evaluations", "proof_evaluations")}
         found: dict[int, Explanation] = {}
-        for places, space, search, solution in self.attempts:
+        for places, space, solution in self.attempts:
             flips: dict[int, list[tuple]] = defaultdict(list)
-            for owner, *flip in zip(*(column.tolist() for column in solution[5:]), strict=True):
+            for owner, *flip in solution.flips():
                 flips[owner].append(tuple(flip))
             for owner, (best, *others) in flips.items():
                 case, place = space.cases.each[owner], places[owner]
-                how = "exhaustive" if solution.by_enumeration[owner] else search
-                more = tuple(_found(space, case, *flip, search=how) for flip in others)
+                how = SEARCHES[solution.found_by[owner]]
+                more = [_found(space, case, *flip, search=how) for flip in others]
                 effort = {name: values[place] for name, values in totals.items()}
-                found[place] = _found(space, case, *best, search=how, alternatives=more, **effort)
+                why = _found(space, case, *best, search=how, **effort)
+                found[place] = _with_alternatives(why, more) if more else why
         for place, status in enumerate(self.statuses()) if len(found) < len(self.cases) else ():
             if place not in found:
                 effort = {name: values[place] for name, values in totals.items()}
-                found[place] = self._unanswered(place, status, **effort)
+                words = self._popular(place) if place in self.popular else self._none(place, status)
+                identity = _identity(self.cases, self.cases.each[place])
+                kind = self.cases.inquiry.question.kind
+                found[place] = Explanation(**identity, kind=kind, **words, **effort)
         return [found[place] for place in range(len(self.cases))]
 
-    def _unanswered(self, place: int, status: Any, **effort: Any) -> Explanation:
-        cases, case = self.cases, self.cases.each[place]
-        question, title = cases.inquiry.question, cases.inquiry.graph.titles[case.item]
+    def _popular(self, place: int) -> dict[str, Any]:
+        inquiry, figures = self.cases.inquiry, self.popular[place]
+        title = inquiry.graph.titles[self.cases.each[place].item]
+        template = "popular" if figures["share"] >= POPULAR_SHARE else "popular_for_all"
+        return {
+            "status": "popular",
+            "text": wording.popular(title, inquiry.question.k, **figures),
+            "summary": inquiry.wording.sentence(
+                template, title=title, share=f"{figures['share']:.0%}"
+            ),
+            "popularity": figures,
+        }
+
+    def _none(self, place: int, status: str) -> dict[str, Any]:
+        cases, inquiry = self.cases, self.cases.inquiry
+        k, title = inquiry.question.k, inquiry.graph.titles[cases.each[place].item]
         attempts = [one for one in self.attempts if place in one.places]
-        tried = [(one, int(one.places.searchsorted(place))) for one in attempts]
-        scopes = [one.space.scope(one.space.cases.each[owner]) for one, owner in tried]
-        scope, reason = wording.scope_of(scopes, question.max_edits) or None, self.unsupported
+        tried = [(one.space, one.solution, int(one.places.searchsorted(place))) for one in attempts]
+        scopes = [(space.max_edits, space.scope(space.cases.each[n])) for space, _, n in tried]
+        scope, reason = wording.scope_of(scopes) or None, self.unsupported
         if reason:
             text = f"{title} cannot be explained this way: {reason}."
         elif scope is None:
             reason = "no other item is left to take its place"
-            text = f"No edit takes {title} out of the top {question.k}: {reason}."
+            text = f"No edit takes {title} out of the top {k}: {reason}."
+        elif any(space.tests_chance and one.has_flips[n] for space, one, n in tried):
+            reason = "what takes it out was not shown to beat a random removal"
+            text = f"No cause of {title} was found among the sets of {scope}: {reason}."
         else:
-            proven = status == "none_exists"
-            text = wording.not_found(scope, cases.listed, proven, title, question.k)
-            if not any(one.solution.max_sizes[owner] for one, owner in tried):
+            text = wording.not_found(scope, cases.listed, status == "none_exists", title, k)
+            if not any(solution.max_sizes[n] for _, solution, n in tried):
                 reason = "there is nothing of that kind to edit"
-        return Explanation(
-            **_identity(cases, case),
-            kind=question.kind,
-            status=status,
-            text=text,
-            reason=reason,
-            scope=scope,
-            **effort,
-        )
+        summary = inquiry.wording.sentence("nothing", title=title)
+        return {
+            "status": status,
+            "text": text,
+            "summary": summary,
+            "reason": reason,
+            "scope": scope,
+        }
+
+
+def _with_alternatives(why: Explanation, others: Sequence[Explanation]) -> Explanation:
+    """Other attributes that pick the same history items are no other answer."""
+    distinct: dict[frozenset, Explanation] = {}
+    for one in (why, *others):
+        distinct.setdefault(frozenset(one.edits), one)
+    return replace(why, alternatives=tuple(distinct.values())[1:])
 
 
 def _identity(cases: InquiryCases, case: Case, *drawn: str) -> dict[str, Any]:
@@ -118,30 +147,43 @@ def _found(
     other: int,
     changes: list[list[int]],
     cost: float,
+    p_value: float,
     **rest: Any,
 ) -> Explanation:
     graph, changes, scope = space.graph, changes[:size], space.scope(case)
-    condition, paths, counterfactual = space.describe(case, changes)
-    titles = graph.titles
-    text = wording.found(condition, titles[case.item], case.rank, new_rank, titles[other])
+    condition, summary, paths, changed, attributes, counterfactual = space.describe(case, changes)
+    titles, is_cut = graph.titles, isinstance(space.inquiry.model.structure, HistoryFunction)
+    before, after = (
+        None if is_cut and one == len(titles) else one for one in (case.rank, new_rank)
+    )
+    entering = None if other == NONE else titles[other]
+    text = wording.found(condition, titles[case.item], before, after, entering)
+    if space.tests_chance:
+        text += f" {wording.by_chance(p_value, space.inquiry.model.reads_order)}"
     if is_minimum and space.names_relations and wording.relation_limits(space.question):
         text += f" That is the fewest {scope}."
     verdicts = _verdicts(space, case, changes) if space.names_relations else {}
     if failed := {name: one for name, one in verdicts.items() if one["informative"] is False}:
         text += f" {wording.no_signal(failed)}"
-    passed, edits = [one["informative"] for one in verdicts.values()], as_edits(graph, changes)
+    passed, edits = [one["informative"] for one in verdicts.values()], as_edits(graph, changed)
     drawn = [path["history_item"] for path in paths]
-    drawn += [edit.item for edit in edits if isinstance(edit, InteractionEdit)]
+    drawn += [edit.item for edit in edits[:MAX_EDITS] if isinstance(edit, InteractionEdit)]
     return Explanation(
         **_identity(space.cases, case, *drawn),
         kind=space.kind,
         status="found",
         text=text,
+        summary=summary,
+        attributes=tuple(
+            dict(zip(("relation", "value"), graph.attributes[one], strict=True))
+            for one in attributes
+        ),
+        p_value=p_value if space.tests_chance else None,
         attribute_signal=False if failed else (passed and all(passed)) or None,
         minimality="minimum" if is_minimum else "minimal",
         scope=scope,
         new_rank=new_rank,
-        replacement=graph.items[other],
+        replacement=None if other == NONE else graph.items[other],
         edits=tuple(edits),
         paths=tuple(paths),
         counterfactual=counterfactual,
@@ -159,6 +201,8 @@ def _verdicts(space: Space, case: Case, changes: Sequence[Sequence[int]]) -> dic
     for kind, source, old, new in changes:
         if kind == EdgeType.FACTS:  # it counts through the item's attribute that leads to it
             old = catalogue.reach(case.item, space.inquiry.hops)[kind, source, old][0]
+        elif old != NONE:
+            old = catalogue.chain(case.item, old, space.tastes.hops)[0]
         files |= catalogue.files_of(old, case.item) if old != NONE else set()
         files |= catalogue.files_of(new) if new != NONE else set()
     return {name: verdict for name, verdict in signal["sources"].items() if name in files}

@@ -1,10 +1,12 @@
 """Random draws and keys by hashing, so that they depend on neither the batch nor the device."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from kgcausal.graph.changes import NONE, OLD, SOURCE, TYPE
-from kgcausal.whatif.ragged import best_first, positions
+from kgcausal.whatif.ragged import best_first, positions, where
 
 _MULTIPLIERS = (0x5851F42D4C957F2D, 0x2545F4914F6CDD1D)
 _BITS = 2**52
@@ -45,6 +47,27 @@ def first_occurrences(keys: Tensor) -> Tensor:
     keys, order = keys.sort(dim=-1, stable=True)
     is_new = keys.diff(dim=-1, prepend=keys[..., :1] + 1) != 0
     return torch.empty_like(is_new).scatter_(-1, order, is_new)
+
+
+class Memo:
+    """Results by key, on the device."""
+
+    def __init__(self) -> None:
+        self._known: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, keys: Tensor, work: Callable[[Tensor], Tensor]) -> Tensor:
+        """`work` gets the places of the keys that are new."""
+        is_new = first_occurrences(keys)
+        if self._known is not None:
+            known = self._known[0]
+            is_new &= known[torch.searchsorted(known, keys).clip(max=len(known) - 1)] != keys
+        if len(new := where(is_new)):
+            parts = (keys[new], work(new)), *filter(None, [self._known])
+            known, values = map(torch.cat, zip(*parts, strict=True))
+            known, order = known.sort()
+            self._known = known, values[order]
+        assert self._known is not None
+        return self._known[1][torch.searchsorted(self._known[0], keys)]
 
 
 def best_distinct(candidates: Tensor, scores: Tensor, count: int) -> Tensor:

@@ -19,17 +19,20 @@ from kgcausal.explain.answers import Attempt, Results
 from kgcausal.explain.explanation import Explanation
 from kgcausal.explain.inquiry import Inquiry, InquiryCases
 from kgcausal.explain.policy import Policy
+from kgcausal.explain.popularity import popular
 from kgcausal.explain.question import Kind, Question, Relations, Search
-from kgcausal.explain.reinforce import train_policy
+from kgcausal.explain.reinforce import train_policy, untrained_policy
 from kgcausal.explain.solver import Solver
-from kgcausal.explain.spaces import SPACES
+from kgcausal.explain.spaces import SPACES, WHY, WHY_NOT, HistorySpace, Kinds
+from kgcausal.explain.summary import PLAIN, Wording
 from kgcausal.explain.table import SCHEMA, table_of
 from kgcausal.explain.wording import ordinal
 from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
+from kgcausal.models.external.histories import HistoryFunction
+from kgcausal.models.parallel import alone
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.runtime.shards import in_shards
-from kgcausal.whatif import Evaluator
 from kgcausal.whatif.cases import BaseRanking
 from kgcausal.whatif.ragged import at_once
 
@@ -43,7 +46,8 @@ class Explainer:
     Every answer is checked on the model, and its `minimality` and `scope` say what it proves.
 
     Args:
-        model: Any fitted model, ours or one from `kgcausal.wrap`.
+        model: Any fitted model: ours, or one from `kgcausal.from_function` and its like.
+        wording: A site's own words for the summaries.
 
     Examples:
         >>> item = model.recommend("7")["item"][9]
@@ -52,10 +56,14 @@ class Explainer:
         False
     """
 
-    def __init__(self, model: Recommender) -> None:
+    def __init__(self, model: Recommender, wording: Wording | None = None) -> None:
         if not isinstance(model, Recommender):
             raise KgcausalError(f"Explainer takes a fitted model, not a {type(model).__name__}")
-        self.model = model
+        if not isinstance(wording, Wording | None):
+            raise KgcausalError(
+                f"wording must be a kgcausal.Wording, not a {type(wording).__name__}"
+            )
+        self.model, self.wording = model, wording or PLAIN
         self._policy: tuple[object, Policy] | None = None
 
     def explain(
@@ -69,6 +77,7 @@ class Explainer:
         alternatives: int = 0,
         allow: Relations | None = None,
         forbid: Relations = (),
+        commonplace: bool = False,
         costs: Mapping[str, float] | None = None,
         hops: int = 1,
         search: Search = "auto",
@@ -82,17 +91,19 @@ class Explainer:
             user: The user's id.
             item: The id of an item in their top k.
             k: The length of the list.
-            kind: `attribute`, `modality`, `history` or `swap`; `auto` is the first that finds one.
+            kind: `taste`, `history`, `attribute`, `modality` or `swap`. `auto` is the first of the
+                first four that finds one.
             max_edits: The largest set to try, at most 12.
             alternatives: How many further minimal sets to give.
             allow: The only relations that may be changed.
             forbid: Relations that may not be changed.
+            commonplace: Whether to name attributes that most histories have as much of.
             costs: What a change in each relation costs, if not 1. The cheapest set wins.
-            hops: From 2, facts about the item's attributes may be removed too.
+            hops: From 2, facts about the item's attributes count too, such as a director's country.
             search: `policy`, `greedy` or `random`; `auto` chooses.
             budget: How many sets may be scored before the first flip.
             proof_budget: How many sets proofs may score. The default depends on the model.
-            seed: For `random` and `policy`.
+            seed: For `random` and `policy`, and for the random removals that `taste` has to beat.
 
         Returns:
             The answer. Its `status` says whether a set was found, or proven not to exist.
@@ -115,6 +126,7 @@ class Explainer:
         alternatives: int = 0,
         allow: Relations | None = None,
         forbid: Relations = (),
+        commonplace: bool = False,
         costs: Mapping[str, float] | None = None,
         hops: int = 1,
         search: Search = "auto",
@@ -129,8 +141,8 @@ class Explainer:
             item: The id of an item outside their top k, which they have not had.
             k: The length of the list.
             kind: `attribute` or `history`; `auto` is the first that finds one.
-            max_edits, alternatives, allow, forbid, costs, hops, search, budget, proof_budget, seed:
-                As in `explain`.
+            max_edits, alternatives, allow, forbid, commonplace, costs, hops, search, budget,
+                proof_budget, seed: As in `explain`.
 
         Returns:
             The answer, whose edits are additions.
@@ -141,7 +153,7 @@ class Explainer:
             True
         """
         question = Question.of(locals())
-        if not any(space.can_add for space in SPACES if kind in (space.kind, "auto")):
+        if not _kinds(question, listed=False):
             raise KgcausalError("why-not only adds: its kinds are attribute, history and auto")
         if (cases := self._cases([user], [item], question)).listed:
             raise KgcausalError(
@@ -162,6 +174,7 @@ class Explainer:
         alternatives: int = 0,
         allow: Relations | None = None,
         forbid: Relations = (),
+        commonplace: bool = False,
         costs: Mapping[str, float] | None = None,
         hops: int = 1,
         search: Search = "auto",
@@ -175,8 +188,8 @@ class Explainer:
             users: One id or several. By default, everyone.
             jobs: The number of processes: by default all cores, once the work is long enough.
             batch_size: How many users are solved together. Neither it nor `jobs` changes a result.
-            k, kind, max_edits, alternatives, allow, forbid, costs, hops, search, budget,
-                proof_budget, seed: As in `explain`.
+            k, kind, max_edits, alternatives, allow, forbid, commonplace, costs, hops, search,
+                budget, proof_budget, seed: As in `explain`.
 
         Returns:
             The explanations as they are found, by user and then by rank.
@@ -202,6 +215,7 @@ class Explainer:
         alternatives: int = 0,
         allow: Relations | None = None,
         forbid: Relations = (),
+        commonplace: bool = False,
         costs: Mapping[str, float] | None = None,
         hops: int = 1,
         search: Search = "auto",
@@ -213,8 +227,8 @@ class Explainer:
 
         Args:
             path: A .jsonl, .parquet, .csv or RDF file; for one user, also .html.
-            users, k, kind, jobs, batch_size, max_edits, alternatives, allow, forbid, costs, hops,
-                search, budget, proof_budget, seed: As in `explain_all`.
+            users, k, kind, jobs, batch_size, max_edits, alternatives, allow, forbid, commonplace,
+                costs, hops, search, budget, proof_budget, seed: As in `explain_all`.
 
         Returns:
             The number of explanations with each status.
@@ -257,7 +271,7 @@ class Explainer:
         return table.to_pandas(types_mapper=pd.ArrowDtype)
 
     def train_sampler(self, users: Iterable[Id] | None = None) -> Self:
-        """Train the path sampler, which `search="policy"` uses and `model.save` keeps.
+        """Train the path sampler, which searches then use and `model.save` keeps.
 
         Args:
             users: It learns from a sample of their lists. By default, from everyone's.
@@ -270,15 +284,15 @@ class Explainer:
             True
         """
         model = self.model
-        policy = train_policy(model, model.graph.users.select(users), model.settings.seed)
+        with alone():
+            policy = train_policy(model, model.graph.users.select(users))
         model.parts[SAMPLER] = {name: v.float().cpu() for name, v in policy.state_dict().items()}
         return self
 
     def prepare(self, question: Question) -> None:
         """Before bulk work: refuse unknown relations, and train the sampler if it is needed."""
         Inquiry(self.model, question)
-        if self._search_for(question) == "policy":
-            self._sampler()
+        self._sampler(train=question.search == "policy")
 
     def together(
         self, users: Sequence[Id], items: Sequence[Id], question: Question
@@ -300,6 +314,8 @@ class Explainer:
         check_count("batch_size", batch_size)
         check_count("jobs", 1 if jobs is None else jobs)
         self.prepare(question)
+        if jobs is None and isinstance(self.model.structure, HistoryFunction):
+            jobs = 1  # somebody else's code may not survive a fork
         return in_shards(partial(self._lists, question), users, batch_size, "Explaining", jobs=jobs)
 
     @property
@@ -309,15 +325,15 @@ class Explainer:
         return at_once(CELLS_AT_ONCE // widest, self.model.device)
 
     def _lists(self, question: Question, users: Ints) -> list[Explanation]:
-        inquiry, chunks = Inquiry(self.model, question), slices(len(users), self._users_at_once)
+        inquiry, chunks = self._inquiry(question), slices(len(users), self._users_at_once)
         results = (self._solve(inquiry.lists_of(users[some])) for some in chunks)
         return [why for one in results for why in one.explanations()]
 
     def _table(self, users: Ints, question: Question) -> pa.Table:
-        return table_of(self._solve(Inquiry(self.model, question).lists_of(users)))
+        return table_of(self._solve(self._inquiry(question).lists_of(users)))
 
     def _cases(self, users: Sequence[Id], items: Sequence[Id], question: Question) -> InquiryCases:
-        inquiry, graph, table = Inquiry(self.model, question), self.model.graph, []
+        inquiry, graph, table = self._inquiry(question), self.model.graph, []
         ranking = BaseRanking(self.model, graph.users.positions(users), question.k)
         for row, (user, item) in enumerate(zip(users, items, strict=True)):
             if (rank := ranking.rank(row, position := graph.items.position(item))) is None:
@@ -328,47 +344,53 @@ class Explainer:
             table.append((row, position, rank))
         return inquiry.cases(ranking, np.array(table).T)
 
+    def _inquiry(self, question: Question) -> Inquiry:
+        return Inquiry(self.model, question, self.wording)
+
     def _solve(self, cases: InquiryCases) -> Results:
         """Each kind that the question allows gets the cases that those before it left."""
         if not len(cases):
             return Results(cases)
         question = cases.inquiry.question
-        asked = [space for space in SPACES if question.kind in (space.kind, "auto")]
-        if question.kind == "auto" and question.allow is not None:
-            asked = [space for space in asked if space.names_relations]
-        reads = self.model.responds_to
-        kinds = [one for one in asked if one.edge_type in reads and (cases.listed or one.can_add)]
-        if not kinds:
+        asked = _kinds(question, cases.listed)
+        if not (kinds := [one for one in asked if one.edge_type in self.model.responds_to]):
             ignored = {space.edits_what for space in asked}
             what = ignored.pop() if len(ignored) == 1 else "edges"
             return Results(cases, f"{self.model!r} reads no {what}")
         results, left = Results(cases), cases.with_rivals
+        walks = cases.listed and question.search in ("auto", "policy")
+        policy = self._sampler(train=question.search == "policy") if walks else None
         for kind in kinds:
             if not len(left):
                 break
-            space, search = kind(cases.take(left)), self._search_for(question)
-            search = "greedy" if search == "policy" and not space.is_walkable else search
-            policy = self._sampler() if search == "policy" else None
-            spent = results.total("evaluations")
-            solution = Solver(space, search, policy, spent[left]).solve()
-            results.attempts.append(Attempt(left, space, search, solution))
+            allowances = None
+            if question.budget is not None:  # a kind leaves half to those after it
+                allowances = question.budget - results.total("evaluations")[left]
+                allowances -= allowances // 2 * (kind is not kinds[-1])
+            space = kind(cases.take(left))
+            solution = Solver(space, policy, allowances).solve()
+            results.attempts.append(Attempt(left, space, solution))
             left = np.delete(left, solution.owners)
+            if kind is HistorySpace and question.kind == "auto" and cases.listed and len(left):
+                found = popular(cases.take(left))
+                results.popular = {int(left[place]): one for place, one in found.items()}
+                left = np.delete(left, list(found))
         return results
 
-    def _search_for(self, question: Question) -> str:
-        if question.search != "auto":
-            return question.search
-        # The policy leads where evaluations are expensive or few. But training it by plain forward
-        # passes takes longer than a hundred explanations, so that waits to be asked for.
-        if not Evaluator(self.model).is_fast:
-            return "policy" if SAMPLER in self.model.parts else "greedy"
-        few = question.budget is not None and question.kind == "swap" and question.max_edits >= 5
-        return "policy" if few else "greedy"
-
-    def _sampler(self) -> Policy:
-        if SAMPLER not in self.model.parts:
+    def _sampler(self, train: bool) -> Policy:
+        """Training takes thousands of evaluations, so it waits to be asked for."""
+        if train and SAMPLER not in self.model.parts:
             self.train_sampler()
-        weights = self.model.parts[SAMPLER]
+        if (weights := self.model.parts.get(SAMPLER)) is None:
+            return self.model.cached(untrained_policy).requires_grad_(False)
         if self._policy is None or self._policy[0] is not weights:
-            self._policy = weights, Policy.restored(weights).to(self.model.device, torch.float64)
+            policy = Policy.restored(weights).requires_grad_(False)
+            self._policy = weights, policy.to(self.model.device, torch.float64)
         return self._policy[1]
+
+
+def _kinds(question: Question, listed: bool) -> Kinds:
+    if question.kind != "auto":
+        return tuple(one for one in (SPACES if listed else WHY_NOT) if one.kind == question.kind)
+    kinds = WHY if listed else WHY_NOT
+    return tuple(one for one in kinds if one.names_relations or question.allow is None)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from kgcausal.graph import Edit
 
-Status = Literal["found", "none_exists", "not_found", "unsupported"]
+Status = Literal["found", "popular", "none_exists", "not_found", "unsupported"]
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,15 @@ class Explanation:
     status: Status
     rank: int
     text: str
+    summary: str = ""
     minimality: Literal["minimal", "minimum"] | None = None
     scope: str | None = None
     new_rank: int | None = None
     replacement: str | None = None
     edits: tuple[Edit, ...] = ()
+    attributes: tuple[dict[str, str], ...] = ()
+    p_value: float | None = None
+    popularity: dict[str, Any] | None = None
     paths: tuple[dict[str, Any], ...] = ()
     counterfactual: dict[str, str] | None = None
     cost: float | None = None
@@ -65,6 +69,7 @@ class Explanation:
         """
         figures = vars(self) | {
             "edits": [edit.to_dict() for edit in self.edits],
+            "attributes": [dict(attribute) for attribute in self.attributes],
             "paths": [dict(path) for path in self.paths],
             "alternatives": [other.to_dict() for other in self.alternatives],
         }

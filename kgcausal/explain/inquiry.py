@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from kgcausal.base.arrays import Ints
+from kgcausal.base.arrays import Bools, Ints
+from kgcausal.explain.catalogue import Catalogue
 from kgcausal.explain.draws import mixed, uniform
-from kgcausal.explain.evidence import Catalogue, Tastes
 from kgcausal.explain.question import Question
+from kgcausal.explain.summary import PLAIN, Wording
+from kgcausal.explain.tastes import Tastes
 from kgcausal.graph import EdgeType
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import EMPTY
@@ -23,9 +25,9 @@ from kgcausal.whatif.ragged import sent
 
 
 class Inquiry:
-    def __init__(self, model: Recommender, question: Question) -> None:
+    def __init__(self, model: Recommender, question: Question, wording: Wording = PLAIN) -> None:
         self.model, self.graph, self.question = model, model.graph, question
-        self.catalogue = model.cached(Catalogue)
+        self.catalogue, self.wording = model.cached(Catalogue), wording
         self.hops = question.hops if EdgeType.FACTS in model.responds_to else 1
         relations = self.graph.attributes.relations
         # What it costs to change an attribute of each relation; last, to change nothing.
@@ -38,7 +40,7 @@ class Inquiry:
         self.costs_sent = sent(self.costs, model.device)
 
     def cases(self, ranking: BaseRanking, table: Ints) -> InquiryCases:
-        tastes = Tastes(self.catalogue, ranking.users, self.hops)
+        tastes = Tastes(self.catalogue, ranking.users, self.question.hops)
         return InquiryCases(ranking, table, self, tastes, self.question.seed)
 
     def lists_of(self, users: Ints) -> InquiryCases:
@@ -71,6 +73,14 @@ class InquiryCases(Cases):
     def effects(self) -> Effects:
         # Not `self`: in a cycle, their tensors would wait for the garbage collector.
         return effects_for(Cases(self.ranking, self.table))
+
+    def may_name(self, rows: Ints | int, attributes: Ints) -> Bools:
+        """Whether the question lets an answer for these rows of the ranking name these."""
+        inquiry = self.inquiry
+        allowed = inquiry.costs[inquiry.graph.attributes.relation_of[attributes]] < np.inf
+        if inquiry.question.commonplace:
+            return allowed
+        return allowed & ~self.tastes.is_commonplace(rows, attributes)
 
     def noise(self, stream: int, rows: int, columns: int) -> Tensor:
         """Uniform draws [case, row, column], which only the seed, the user and the item decide."""

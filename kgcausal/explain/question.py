@@ -7,7 +7,7 @@ from pydantic import Field
 
 from kgcausal.base.options import Names, Options
 
-Kind = Literal["attribute", "modality", "history", "swap", "auto"]
+Kind = Literal["taste", "history", "attribute", "modality", "swap", "auto"]
 Search = Literal["auto", "policy", "greedy", "random"]
 Relations = str | Sequence[str]
 
@@ -24,6 +24,7 @@ class Question(Options):
     hops: int = Field(default=1, ge=1, le=8)
     allow: Names | None = None
     forbid: Names = ()
+    commonplace: bool = False
     costs: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     alternatives: int = Field(default=0, ge=0, le=100)
     seed: int = Field(default=0, ge=0)

@@ -3,83 +3,96 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.base.arrays import Ints
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.explain.features import item_vectors
 from kgcausal.explain.inquiry import Inquiry
 from kgcausal.explain.policy import Policy
 from kgcausal.explain.question import Question
 from kgcausal.explain.spaces import SPACES, Space
+from kgcausal.graph import EdgeType
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
-from kgcausal.whatif import Evaluator
-from kgcausal.whatif.ragged import positions
+from kgcausal.whatif.evaluator import has_fast_path, scorer_for
+from kgcausal.whatif.scorer import Scorer
 
 _USERS = 200
-_CASES_PER_STEP = 6  # of each kind
-_STEPS, _STEPS_WITHOUT_FAST_PATH = 120, 40
-_TRIED = 4  # walks for each case, when weights are compared
+# The steps, and the cases in each: with a fast path, for batches of histories, and by plain passes.
+_FAST, _BATCHED, _PLAIN = (120, 12), (200, 12), (40, 4)
+_MAX_EDITS = (1, 2, 3, 5, 5, 8)  # each step draws one
+_TRIED = 2  # walks for each case, when weights are compared
 _FLIP = 0.1
-_ENTROPY = 0.05
-_SETTINGS = Settings(learning_rate=0.03, weight_decay=0.0, validate_every=15, patience=_STEPS)
+_ENTROPY = 0.02
+_SETTINGS = Settings(learning_rate=0.03, weight_decay=0.0, validate_every=20, patience=100)
 
 
-def train_policy(model: Recommender, users: Ints, seed: int) -> Policy:
-    graph, rng = model.graph, np.random.default_rng(seed)
-    policy = Policy(len(graph.attributes.relations), seed).to(model.device, torch.float64)
-    k = min(Question().k, max(len(graph.items) // 4, 1))
+def untrained_policy(model: Recommender, vectors: Tensor | None = None) -> Policy:
+    by_recency = model.reads_order and not has_fast_path(model)
+    policy = Policy(len(model.graph.attributes.relations), model.settings.seed, vectors, by_recency)
+    return policy.to(model.device, torch.float64)
+
+
+def train_policy(model: Recommender, users: Ints) -> Policy:
+    graph, seed, is_fast = model.graph, model.settings.seed, has_fast_path(model)
+    # Gradients say all that item vectors could.
+    policy = untrained_policy(model, None if is_fast else item_vectors(graph, seed))
+    k, rng = min(Question().k, max(len(graph.items) // 4, 1)), np.random.default_rng(seed)
     widest = max(len(graph.items), len(graph.attributes))
     users = rng.permutation(users)[: min(_USERS, max(8 * CELLS_AT_ONCE // widest, 1))]
     cases = Inquiry(model, Question(k=k)).lists_of(users)
     cases = cases.take(cases.with_rivals)
-    kinds = []
+    kinds: dict[type[Space], Floats] = {}
     for kind in SPACES if len(cases) else ():
-        if kind.names_relations and kind.edge_type in model.responds_to:
+        if kind.edge_type in model.responds_to - {EdgeType.MODALITIES}:
             # The top of a list is hardest to move, so it has the most to teach.
-            weights = (kind(cases).max_sizes > 0).cpu().numpy() / cases.table[2]
-            kinds += [(kind, weights / weights.sum())] if weights.any() else []
+            weights = (kind(cases).max_sizes > 0).cpu().numpy() / np.sqrt(cases.table[2])
+            kinds |= {kind: weights / weights.sum()} if weights.any() else {}
+    if not kinds:
+        return policy
+    is_batched = scorer_for(model, EdgeType.INTERACTIONS).cost < Scorer.cost
+    (steps, count), turns = _FAST if is_fast else _BATCHED if is_batched else _PLAIN, cycle(kinds)
 
-    def sample(count: int) -> list[Space]:
-        seed = int(rng.integers(2**62))
-        drawn = ((kind, cases.take(rng.choice(len(cases), count, p=p))) for kind, p in kinds)
-        return [kind(replace(some, seed=seed)) for kind, some in drawn]
+    def sample(count: int) -> Space:
+        inquiry = Inquiry(model, Question(k=k, max_edits=int(rng.choice(_MAX_EDITS))))
+        some = cases.take(rng.choice(len(cases), count, p=kinds[kind := next(turns)]))
+        return kind(replace(some, inquiry=inquiry, seed=int(rng.integers(2**62))))
 
     def loss(policy: Policy) -> Tensor:
-        spaces = sample(_CASES_PER_STEP)
-        losses = [_reinforce(space, *one) for space in spaces for one in space.episodes(policy)]
-        return torch.stack(losses).sum()
+        space = sample(count)
+        return torch.stack([_reinforce(space, *one) for one in space.episodes(policy)]).sum()
 
     def quality(policy: Policy) -> float:
         """REINFORCE can drift to walks that change nothing, so the best weights seen are kept."""
-        found = (_rewards(space, space.guided(_TRIED, policy)) for space in watched)
-        return sum(float(rewards.amax(dim=1).mean()) for rewards in found)
+        return sum(_best_reward(space, policy) for space in watched)
 
-    if not kinds:
-        return policy
-    steps = _STEPS if Evaluator(model).is_fast else _STEPS_WITHOUT_FAST_PATH
-    watched = [space for _ in range(steps // 12) for space in sample(_CASES_PER_STEP)]
+    watched = [sample(3 * count) for _ in range(max(len(kinds), steps // 30))]
     return train(
         policy, loss, _SETTINGS, validate=quality, steps=steps, description="Training the sampler"
     ).network
 
 
-def _rewards(space: Space, candidates: Tensor) -> Tensor:
+def _rewards(space: Space, margins: Tensor) -> Tensor:
     """The flip, and how far the item moved, which tells walks apart where all or none flip."""
-    cases, count = space.cases, candidates.shape[1]
-    owners = positions(len(cases), candidates).repeat_interleave(count)
-    margins = space.margins(owners, candidates.flatten(0, 1)).view(-1, count)
-    return _FLIP * (margins < 0) - (margins / cases.ranking.spreads[cases.rows, None]).arcsinh()
+    spreads = space.cases.ranking.spreads[space.cases.rows, None]
+    return _FLIP * (margins < 0) - (margins / spreads).arcsinh()
 
 
-def _reinforce(space: Space, log_probabilities: Tensor, candidates: Tensor) -> Tensor:
-    """Each walk's baseline is the mean of the others. The entropy term keeps second-best walks in
-    order, which a search with a budget above one relies on."""
-    returns = _rewards(space, candidates) - _ENTROPY * log_probabilities.detach()
-    count = candidates.shape[1]
-    advantages = (returns - returns.mean(dim=1, keepdim=True)) * count / (count - 1)
-    return -(advantages * log_probabilities).mean()
+def _best_reward(space: Space, policy: Policy) -> float:
+    walks = space.guided(_TRIED, policy)(space.cases.margins[:, None][:, :0], _TRIED)
+    return float(_rewards(space, space.margins_of_all(walks)).amax(dim=1).mean())
+
+
+def _reinforce(space: Space, log_probabilities: Tensor, margins: Tensor) -> Tensor:
+    """A walk's baseline is its case's mean, and its unit the spread there, since models differ
+    in scale. The entropy term keeps second-best walks in order, which later tries rely on."""
+    rewards = _rewards(space, margins)
+    returns = rewards / (rewards.std(dim=1, keepdim=True) + 1e-3)
+    returns = returns - _ENTROPY * log_probabilities.detach()
+    return -((returns - returns.mean(dim=1, keepdim=True)) * log_probabilities).mean()

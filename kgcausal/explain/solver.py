@@ -5,6 +5,7 @@ All cases of a batch advance together, on the model's device, and none depends o
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kgcausal.base.arrays import Bools, Floats, Ints, slices
+from kgcausal.explain.chance import LEVEL
 from kgcausal.explain.draws import first_occurrences, keys_of, mixed
 from kgcausal.explain.policy import Policy
-from kgcausal.explain.spaces import Space
+from kgcausal.explain.spaces.space import CHEAP, Proposer, Space, in_turn
 from kgcausal.graph.changes import NONE, TYPE
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.whatif.ragged import (
@@ -27,13 +29,14 @@ from kgcausal.whatif.ragged import (
     sent,
     where,
 )
-from kgcausal.whatif.scorer import Scorer
 from kgcausal.whatif.subsets import few_subsets
 
+SEARCHES = ("exhaustive", "policy", "greedy", "random")
 # Default budgets, in candidates of the cheapest scorer.
 _SEARCH_WORK, _PROOF_WORK = 25_600, 100_000
 _MAX_SEARCH = 128
-_CHEAP = 20  # a scorer of at most this cost can afford to enumerate before it searches
+_EXPENSIVE = 100
+_TESTS = 6  # against chance, for each answer that is wanted
 _SEEDS_AT_ONCE, _SORTED_AT_ONCE = 8, 1024
 _NEVER = 1 << 20  # the size of a flip that has not been seen
 
@@ -66,10 +69,11 @@ class Flips(NamedTuple):
 class Solution(NamedTuple):
     """On the host. First for each case, then for each flip, best first within a case."""
 
-    evaluations: Ints  # candidates scored to find the first flip
+    evaluations: Ints  # candidates scored to find the first answer
     proof_evaluations: Ints  # those scored to prune and to prove
-    by_enumeration: Bools
+    found_by: Ints  # a place in SEARCHES
     none_exists: Bools
+    has_flips: Bools  # even if none beats chance
     max_sizes: Ints
     owners: Ints
     sizes: Ints
@@ -78,125 +82,144 @@ class Solution(NamedTuple):
     others: Ints  # the item that enters the list as this one leaves, or the reverse
     changes: Ints  # the best supported first
     costs: Floats
+    p_values: Floats
+
+    def flips(self) -> Iterator[tuple]:
+        return zip(
+            *(column.tolist() for column in self[self._fields.index("owners") :]), strict=True
+        )
 
 
 class Solver:
-    def __init__(self, space: Space, search: str, policy: Policy | None, spent: Ints) -> None:
-        """`spent` is what other kinds have already used of each case's budget."""
-        question, cost = space.question, space.scorer.cost
-        self._space, self._search_by, self._policy, self._spent = space, search, policy, spent
-        self._wanted = 1 + question.alternatives
-        self._budget = question.budget
-        self._cheap = cost <= _CHEAP
+    def __init__(self, space: Space, policy: Policy | None, allowances: Ints | None) -> None:
+        """Under a budget, `allowances` are how many candidates each case may score to find."""
+        question = space.question
+        self._space, self._policy, self._allowances = space, policy, allowances
+        self._wanted, self._cheap = 1 + question.alternatives, space.cost <= CHEAP
         given = question.proof_budget
-        self._proof_budget = _PROOF_WORK // cost if given is None else given
-        counters = space.max_sizes.new_zeros(5, len(space.cases))
+        self._proof_budget = _PROOF_WORK // space.cost if given is None else given
+        counters = space.max_sizes.new_zeros(6, len(space.cases))
         # All sets of up to the size `cleared` have been scored or ruled out.
         (
             self._evaluations,
             self._proof_evaluations,
-            self._by_enumeration,
+            self._found_by,
             self._cleared,
             self._proved,
+            self._tested,
         ) = counters
         self._smallest = torch.full_like(space.max_sizes, _NEVER)  # of the flips seen
-        self._counters = counters
+        self._counters, self._stage = counters, "exhaustive"
         self._flips: Flips | None = None
+        self._unanswered = torch.ones_like(space.max_sizes, dtype=torch.bool)
         # The cost of the worst of the flips that a case wants, once it has them all.
         self._worst = torch.full_like(space.max_sizes, torch.inf, dtype=torch.float64)
 
     def solve(self) -> Solution:
-        question, max_sizes = self._space.question, self._space.max_sizes
-        if question.search == "auto" and self._budget is None and self._cheap:
-            self._prove()
-            self._search(self._open(self._cleared + 1))
-        else:
-            self._search(where(max_sizes > 0))
-            self._prove()
+        space, search, unlimited = (
+            self._space,
+            self._space.question.search,
+            self._allowances is None,
+        )
+        first = space.enumerated_first if search == "auto" and unlimited else 0
+        self._prove(range(1, first + 1))
+        self._search("policy" if self._policy else "random" if search == "random" else "greedy")
+        if search == "auto" and unlimited and self._policy and not first and self._measures:
+            self._search("greedy")
+        self._prove(range(first + 1, space.max_edits + 1))
         return self._solution()
 
-    def _open(self, size: Tensor | int) -> Tensor:
+    @property
+    def _measures(self) -> bool:
+        """Without gradients or a budget, greedy starts by scoring single changes."""
+        return self._allowances is None and self._space.scorer.cost >= _EXPENSIVE
+
+    def _open(self, size: Tensor | int, ties: bool = False) -> Tensor:
         """The cases in which a set of this size could yet be among the answers."""
         floor = size * self._space.least_costs
         # A tie in cost is worth settling, by support, only where candidates are cheap.
-        unsettled = self._worst >= floor if self._cheap else self._worst > floor
-        return where(unsettled & (self._space.max_sizes >= size))
+        unsettled = self._worst >= floor if ties else self._worst > floor
+        return where(unsettled & self._may_test & (self._space.max_sizes >= size))
 
-    def _prove(self) -> None:
+    def _prove(self, sizes: range) -> None:
         """Go through the sizes in order, scoring every set that no bound rules out."""
-        space, count = self._space, len(self._space.cases)
-        for size in range(1, space.question.max_edits + 1) if self._proof_budget else ():
-            waiting = self._open(size)
+        space, count, self._stage = self._space, len(self._space.cases), "exhaustive"
+        for size in sizes if self._proof_budget else ():
+            waiting = self._open(size, ties=self._cheap and size <= space.enumerated_first)
             if not len(waiting := waiting[self._cleared[waiting] == size - 1]):
                 return
+            if size > 1 and self._wanted == 1:
+                needed = space.max_sizes.minimum(self._smallest - 1)[waiting].clip(min=1)
+                if not len(waiting := space.worth_enumerating(waiting, needed, self._proof_budget)):
+                    return
             for cleared, owners, changes in space.sets(
                 waiting, size, self._proof_budget - self._proved[waiting]
             ):
                 if len(owners):
                     margins = space.margins(owners, changes)
                     scored = owners.bincount(minlength=count)
-                    flipped = where(margins < 0)
+                    flipped, before = where(margins < 0), self._unanswered.clone()
                     hit = owners[flipped].bincount(minlength=count) > 0
-                    first = hit & (self._smallest == _NEVER)
                     self._proved += scored
                     self._smallest = self._smallest.where(~hit, self._smallest.clip(max=size))
-                    if self._budget is None:
-                        self._by_enumeration |= first
-                        self._evaluations += (finding := scored * first)
-                        scored -= finding
-                    else:  # a budget that the caller set also bounds what a proof may find
-                        cleared = cleared[~first[cleared]]
-                        flipped = flipped[~first[owners[flipped]]]
-                    self._proof_evaluations += scored
+                    if self._allowances is not None:  # it also bounds what a proof may find
+                        cleared = cleared[~(hit & before)[cleared]]
+                        flipped = flipped[~before[owners[flipped]]]
                     self._keep_minimal(owners[flipped], changes[flipped], margins[flipped])
+                    self._evaluations += (finding := scored * (before & ~self._unanswered))
+                    self._proof_evaluations += scored - finding
                 self._cleared[cleared] = size
 
-    def _search(self, waiting: Tensor) -> None:
-        space, graph = self._space, self._space.graph
-        usual = min(_SEARCH_WORK // space.scorer.cost, _MAX_SEARCH)
-        count = usual if self._budget is None else self._budget
-        if not count or not len(waiting):
+    def _search(self, stage: str) -> None:
+        space, graph, self._stage = self._space, self._space.graph, stage
+        usual = min(_SEARCH_WORK // space.cost, _MAX_SEARCH)
+        count = usual if self._allowances is None else space.question.budget
+        if not count or not len(waiting := self._open(self._cleared + 1)):
             return
-        cells = max(len(graph.items), len(graph.attributes), 1 << (12 + space.question.max_edits))
+        cells = max(len(graph.items), len(graph.attributes), 1 << (10 + space.max_edits))
         places = waiting.cpu().numpy()
         for chunk in slices(len(places), at_once(CELLS_AT_ONCE // cells, space.device)):
-            some, owners = type(space)(space.cases.take(places[chunk])), waiting[chunk]
-            candidates = self._proposed(some, owners, count)
-            real = candidates[:, :, 0, TYPE] != NONE
-            if self._budget is not None:
-                left = count - sent(self._spent[places[chunk], None], space.device)
-                real &= positions(real.shape[1], real) < left
-            self._try(owners, candidates, real)
+            owners = waiting[chunk]
+            left = torch.full_like(owners, count)
+            if self._allowances is not None:
+                left = sent(self._allowances[places[chunk]], space.device)
+            self._try(owners, self._proposer(space.take(places[chunk]), owners, count), left)
 
-    def _proposed(self, some: Space, owners: Tensor, count: int) -> Tensor:
+    def _proposer(self, some: Space, owners: Tensor, count: int) -> Proposer:
         def trial(rows: Tensor, changes: Tensor) -> Tensor:
             self._evaluations += owners[rows].bincount(minlength=len(self._evaluations))
             return self._space.margins(owners[rows], changes)
 
-        if self._search_by == "random":
-            return some.random(count)
-        if self._policy is not None:
+        if self._stage == "policy" and self._policy is not None:
             return some.guided(count, self._policy)
-        measures = self._budget is None and self._space.scorer.cost >= Scorer.cost
-        return some.greedy(count, trial if measures else None)
+        if self._stage == "random":
+            return in_turn(some.random(count))
+        return in_turn(some.greedy(count, trial if self._measures else None))
 
-    def _try(self, owners: Tensor, candidates: Tensor, real: Tensor) -> None:
+    def _try(self, owners: Tensor, propose: Proposer, left: Tensor) -> None:
         """Score candidates in growing steps, until each case has the flips that it wants."""
-        cost, count = self._space.scorer.cost, len(self._evaluations)
-        start, step = 0, _SEEDS_AT_ONCE if self._cheap else 1
-        growth = 16 if self._cheap else 4 if cost < Scorer.cost else 1
-        while len((cells := real[:, start : start + step].nonzero()).T[0]):
-            rows, changes = cells[:, 0], candidates[cells[:, 0], start + cells[:, 1]]
-            margins = self._space.margins(owners[rows], changes)
+        space, count = self._space, len(self._evaluations)
+        is_quick = space.scorer.cost <= CHEAP and self._allowances is None
+        heard, step = self._worst.new_empty(len(owners), 0), _SEEDS_AT_ONCE if is_quick else 1
+        while (most := int(left.max())) > 0:
+            candidates = propose(heard, min(step, most))
+            real = candidates[:, :, 0, TYPE] != NONE
+            real &= positions(real.shape[1], real) < left[:, None]
+            if not len((cells := real.nonzero().unbind(1))[0]):
+                return
+            rows, changes = cells[0], candidates[cells]
+            margins = space.margins(owners[rows], changes)
+            answers = heard.new_full(real.shape, torch.nan).index_put_(cells, margins)
+            heard, left = torch.cat([heard, answers], dim=1), left - real.shape[1]
             scored = owners[rows].bincount(minlength=count)
-            self._evaluations += (finding := scored * (self._smallest == _NEVER))
+            self._evaluations += (finding := scored * self._unanswered)
             self._proof_evaluations += scored - finding
             if len(flipped := where(margins < 0)):
                 flipped = flipped[lexsort(rows[flipped], margins[flipped].round(decimals=8))]
                 seeds = flipped[places_in_runs(rows[flipped]) < _SEEDS_AT_ONCE]
                 self._prune(owners[rows[seeds]], changes[seeds], margins[seeds], rows[seeds])
-                real[rows[seeds]] &= self._worst[owners[rows[seeds]], None].isinf()
-            start, step = start + step, step * growth
+                left = left * (self._worst[owners].isinf() & self._may_test[owners])
+            step = 16 * step if is_quick else heard.shape[1]
 
     def _prune(self, owners: Tensor, seeds: Tensor, margins: Tensor, groups: Tensor) -> None:
         """Keep the smallest flipping subsets in each group of seeds.
@@ -242,7 +265,7 @@ class Solver:
             alone = positions(len(some.owners), first)
             self._prune(some.owners, some.changes, some.keys[:, 3], alone)
             self._proved += self._proof_evaluations - before
-            may_go_on = self._proved[flips.owners] < self._proof_budget
+            may_go_on = ((self._proved < self._proof_budget) & self._may_test)[flips.owners]
             flips = flips.take(may_go_on & (flips.keys[:, 0] < self._worst[flips.owners]))
         self._proved.clip_(max=self._proof_budget)
 
@@ -250,10 +273,34 @@ class Solver:
         space, size = self._space, changes.shape[1]
         costs, support = space.costs(changes).sum(dim=1), space.support(owners, changes).sum(dim=1)
         keys = torch.stack([costs, torch.full_like(costs, size), -support, margins], dim=1)
-        padded = pad(changes, (0, 0, 0, space.question.max_edits - size), value=NONE)
+        padded = pad(changes, (0, 0, 0, space.max_edits - size), value=NONE)
         return Flips(owners, padded, keys.round_(decimals=10))
 
+    @property
+    def _may_test(self) -> Tensor:
+        """With many tries, something would beat chance by chance."""
+        return self._tested < _TESTS * self._wanted
+
     def _add(self, flips: Flips) -> None:
+        """Minimal flips. Where they have to beat chance, the best are tested first."""
+        if not self._space.tests_chance:
+            self._keep(flips)
+            return
+        while True:
+            owners = flips.owners
+            flips = flips.take(self._may_test[owners] & (flips.keys[:, 0] < self._worst[owners]))
+            if not len(flips.owners):
+                return
+            flips, first = flips.best(1)
+            some, flips = flips.take(first), flips.take(~first)
+            self._tested[some.owners] += 1
+            passed = self._space.p_values(some.owners, some.changes) <= LEVEL
+            self._keep(some.take(passed))
+
+    def _keep(self, flips: Flips) -> None:
+        stage = SEARCHES.index(self._stage)
+        self._found_by[flips.owners] += stage * self._unanswered[flips.owners]
+        self._unanswered[flips.owners] = False
         if self._wanted == 1 and len(flips.owners) > _SORTED_AT_ONCE:
             flips = flips.leaders(len(self._worst))
         if self._flips is not None:
@@ -268,10 +315,12 @@ class Solver:
 
     def _solution(self) -> Solution:
         space = self._space
-        none_exists = (self._cleared >= space.max_sizes) & (self._smallest == _NEVER)
-        of_cases = torch.stack([*self._counters[:3], none_exists, space.max_sizes]).cpu().numpy()
+        has_flips = self._smallest < _NEVER
+        none_exists = (self._cleared >= space.max_sizes) & ~has_flips
+        parts = *self._counters[:3], none_exists, has_flips, space.max_sizes
+        of_cases = torch.stack(parts).cpu().numpy()
         if self._flips is None or not len(self._flips.owners):
-            return Solution._make([*of_cases, *np.zeros((7, 0), int)])
+            return Solution._make([*of_cases, *np.zeros((8, 0), int)])
         owners, changes, keys = self._flips
         sizes = keys[:, 1].long()
         if (width := int(sizes.max())) > 1:  # the best supported edit leads the sentence
@@ -279,7 +328,7 @@ class Solver:
             support = space.support(owners, changes).masked_fill(padding, -torch.inf)
             changes = changes[positions(len(owners), owners)[:, None], best_first(support)]
         is_minimum = (sizes == self._smallest[owners]) & (sizes <= self._cleared[owners] + 1)
-        outcomes = space.scorer.outcomes(owners, changes := changes[:, :width]).unbind(1)
+        outcomes = space.outcomes(owners, changes := changes[:, :width]).unbind(1)
         of_flips = torch.stack([owners, sizes, is_minimum, *outcomes]).cpu().numpy()
-        rest = changes.cpu().numpy(), keys[:, 0].cpu().numpy()
-        return Solution._make([*of_cases, *of_flips, *rest])
+        figures = torch.stack([keys[:, 0], space.p_values(owners, changes)]).cpu().numpy()
+        return Solution._make([*of_cases, *of_flips, changes.cpu().numpy(), *figures])

@@ -22,9 +22,10 @@ def table_of(results: Results) -> pa.Table:
     cases, graph = results.cases, results.cases.inquiry.graph
     sizes, is_minimum, new_ranks, others = of_cases = np.zeros((4, len(cases)), dtype=np.int64)
     changes = np.zeros((0, 4), dtype=np.int64)
-    for places, _, _, solution in results.attempts:
+    for places, _, solution in results.attempts:
         if len(solution.owners):
-            of_cases[:, places[solution.owners]] = solution[6:10]
+            figures = solution.sizes, solution.is_minimum, solution.new_ranks, solution.others
+            of_cases[:, places[solution.owners]] = figures
             changes = solution.changes[solution.changes[..., TYPE] != NONE]
     items, pairs, none = pa.array(graph.items.index), graph.attributes, sizes == 0
     parts = (
@@ -37,7 +38,10 @@ def table_of(results: Results) -> pa.Table:
         pa.array(graph.users.index).take(cases.ranking.users[cases.table[0]]),
         *(items.take(cases.table[1]), cases.table[2], np.where(none, results.statuses(), "found")),
         pa.array(np.where(is_minimum, "minimum", "minimal"), mask=none),
-        *(pa.array(new_ranks, mask=none), items.take(pa.array(others, mask=none))),
+        *(
+            pa.array(new_ranks, mask=none),
+            items.take(pa.array(others, mask=none | (others == NONE))),
+        ),
         pa.ListArray.from_arrays(np.append(0, sizes.cumsum()), edits.combine_chunks()),
     ]
     return pa.table(columns, SCHEMA.names).cast(SCHEMA)

@@ -1,4 +1,4 @@
-"""The one sentence that an explanation reads as."""
+"""The full claim that an explanation makes, in words."""
 
 from __future__ import annotations
 
@@ -41,10 +41,21 @@ def condition(removes: bool, clauses: Sequence[str]) -> str:
     return f"{'Without' if removes else 'With'} {listing(clauses)}"
 
 
-def found(condition: str, title: str, rank: int, new_rank: int, other: str) -> str:
-    falls = new_rank > rank
-    move = f"{title} {'falls' if falls else 'rises'} from {ordinal(rank)} to {ordinal(new_rank)}"
+def found(
+    condition: str, title: str, rank: int | None, new_rank: int | None, other: str | None
+) -> str:
+    """A rank is None where the model leaves the item off the list that it gives."""
+    falls = rank is not None and (new_rank is None or new_rank > rank)
+    before, after = (ordinal(one) if one else "unranked" for one in (rank, new_rank))
+    move = f"{title} {'falls' if falls else 'rises'} from {before} to {after}"
+    if other is None:
+        return f"{condition}, {move}."
     return f"{condition}, {move}, and {other} {'enters' if falls else 'leaves'} the list."
+
+
+def by_chance(p_value: float, by_recency: bool) -> str:
+    items = "as many items, about as recent," if by_recency else "as many items"
+    return f"Random removals of {items} rarely push it as far (p = {p_value:.3f})."
 
 
 def no_signal(verdicts: Mapping[str, Mapping[str, Any]]) -> str:
@@ -70,6 +81,10 @@ def relation_limits(question: Question) -> str:
     return f" (in any relation but {listing(question.forbid)})" if question.forbid else ""
 
 
+def attribute_limits(question: Question) -> str:
+    return relation_limits(question) + ", none of them commonplace" * (not question.commonplace)
+
+
 def not_found(scope: str, listed: bool, proven: bool, title: str, k: int) -> str:
     goal = f"takes {title} out of the top {k}" if listed else f"brings {title} into the top {k}"
     if proven:
@@ -77,17 +92,26 @@ def not_found(scope: str, listed: bool, proven: bool, title: str, k: int) -> str
     return f"The budget ran out before anything was found that {goal}, among the sets of {scope}."
 
 
-def scope_of(kinds: Sequence[str], max_edits: int) -> str:
+def scope_of(kinds: Sequence[tuple[int, str]]) -> str:
     """Each kind is searched by itself, so nothing is claimed of a set that mixes them."""
-    return "; or of ".join(f"up to {max_edits} {edits}" for edits in kinds)
+    return "; or of ".join(f"up to {most} {edits}" for most, edits in kinds)
+
+
+def popular(title: str, k: int, share: float, users: int, without_history: bool) -> str:
+    anyway = ", and in yours without any history" if without_history else ""
+    return (
+        f"No cause was found in your history, and {title} is popular: it is in the top {k} of "
+        f"{share:.0%} of {users:,} other users{anyway}."
+    )
 
 
 def proof(why: Explanation) -> str:
     """What the answer proves."""
     return {
         "minimum": f"Checked on the model. Minimum: no smaller set of {why.scope} does this.",
-        "minimal": "Checked on the model. Minimal: no part of these edits does this alone.",
+        "minimal": "Checked on the model. Minimal: no part of these changes does this alone.",
         "none_exists": "Proven: every such set was scored or ruled out.",
+        "popular": "Counted on the model. It is not proven that nothing else would remove it.",
         "not_found": "Nothing is proven: a larger budget may find a set.",
         "unsupported": "The model ignores edits of this kind.",
     }[why.minimality or why.status]

@@ -57,7 +57,8 @@ class CausePolicy:
         context = np.zeros(USER_FEATURES, dtype=np.float32)
         context[:2] = 1, state.progress
         parts = context, features, self._candidates.edge_types[actions], actions >= 0
-        return View(*(torch.from_numpy(part)[None] for part in parts))
+        user, attributes, relations, real = (torch.from_numpy(part)[None] for part in parts)
+        return View(user, attributes, relations, real)
 
     def _logits(self, state: Round, actions: Ints) -> Tensor:
         return self._policy.attend(self._view(state, actions)).logits[0].detach()

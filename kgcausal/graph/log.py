@@ -88,6 +88,14 @@ class Log:
             self.width,
         )
 
+    def reversed(self) -> Log:
+        """Each user's rows in the opposite order, at the same times."""
+        order = (self.starts[:-1] + self.starts[1:] - 1)[self.sources] - np.arange(len(self))
+        data = self.data.take(order).reset_index(drop=True)
+        if TIME in data:
+            data[TIME] = self.data[TIME]
+        return Log(self.starts, self.targets[order], data, self.width)
+
     def table(self, users: IdMap, items: IdMap) -> pd.DataFrame:
         """The rows with the user's own ids."""
         return id_table(self.sources, self.targets, self.data, users, items)

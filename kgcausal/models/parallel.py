@@ -44,6 +44,16 @@ def data_parallel() -> Iterator[bool]:
             distributed.destroy_process_group()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """For training that the other processes take no part in."""
+    token = _PLACE.set((0, 1))
+    try:
+        yield
+    finally:
+        _PLACE.reset(token)
+
+
 def own_share(size: int) -> slice:
     """Of a batch that every process has drawn alike. Too small a one is not shared."""
     rank, processes = _PLACE.get()

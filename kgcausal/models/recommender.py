@@ -24,6 +24,7 @@ from kgcausal.graph.ids import Id
 from kgcausal.graph.placebo import attribute_signal
 from kgcausal.graph.schema import SCHEMAS, conform, fail_at
 from kgcausal.models.applied_fix import AppliedFix
+from kgcausal.models.external.histories import HistoryFunction
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.network import Encoded
 from kgcausal.models.ranking import (
@@ -100,16 +101,21 @@ class Recommender(ABC):
         """A new float64 tensor with these users' scores for all items, by position."""
 
     @property
-    def structure(self) -> Encoded | None:
+    def structure(self) -> Encoded | HistoryFunction | None:
         """What the model declares of how it scores. That alone picks the scorer of its edits."""
         return None
+
+    @property
+    def reads_order(self) -> bool:
+        """Whether a row counts for more by being recent."""
+        return "strength_values" in self.weights
 
     def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
         """The graph that the model trains on and serves from, with the same ids."""
         return graph
 
     def score_history(self, items: Ints) -> Tensor:
-        """Scores for a user who is not in the graph, as a tensor of one row."""
+        """Scores for a user who is not in the graph, as one row. The items may repeat."""
         raise KgcausalError(f"{self.name} cannot recommend for a new user")
 
     @property
@@ -173,8 +179,9 @@ class Recommender(ABC):
         return self
 
     def test_attributes(self) -> None:
-        reads_them = EdgeType.ITEM_ATTRIBUTES in self.responds_to
-        self.attribute_signal = attribute_signal(self.graph) if reads_them else None
+        """Explanations name attributes for a model that reads them, or that reads histories."""
+        named = self.responds_to & {EdgeType.ITEM_ATTRIBUTES, EdgeType.INTERACTIONS}
+        self.attribute_signal = attribute_signal(self.graph) if named else None
 
     def cached(self, build: Callable[[Self], Built]) -> Built:
         """`build(model)`, made once for these weights and this graph."""
@@ -297,7 +304,7 @@ class Recommender(ABC):
         """The top k for a user who is not in the graph.
 
         Args:
-            history: The ids of the items that they like.
+            history: The ids of the items that they like, oldest first.
             k: The length of the list.
 
         Returns:
@@ -308,7 +315,7 @@ class Recommender(ABC):
             (3, 3)
         """
         check_count("k", k)
-        items = np.unique(self.graph.items.positions(history))
+        items = self.graph.items.positions(history)
         scores = self.score_history(items)
         scores[0, items] = -torch.inf
         return self._table(top_k(scores, k))

@@ -78,7 +78,11 @@ def drawing_of(why: Explanation) -> Drawing:
     # Each node's caption, text and style.
     history: dict[str, tuple[str, str, str]] = {}
     attributes: dict[tuple[str, str], tuple[str, str, str]] = {}
-    for edit in (edit.to_dict() for edit in why.edits):
+    edits = [edit.to_dict() for edit in why.edits]
+    if why.kind == "taste":  # it may remove hundreds of items: those on its paths stand for all
+        on_paths = {path["history_item"] for path in why.paths}
+        edits = [edit for edit in edits if edit["item"] in on_paths]
+    for edit in edits:
         did, style = _DID[edit["op"]], "add" if edit["op"] == "add" else "remove"
         if "user" in edit:
             history[edit["item"]] = did, title(edit["item"]), style
@@ -87,6 +91,8 @@ def drawing_of(why: Explanation) -> Drawing:
         name = " › ".join(filter(None, [edit.get("head"), relation_label(relation)]))  # noqa: RUF001
         text = " → ".join(filter(None, [value, edit.get("new_value")]))
         attributes[relation, value] = f"{did}: {name}", text, style
+    if more := len(why.edits) - len(edits):
+        history[""] = "removed", f"{more:,} more like these", "remove"
     pairs = [(path["history_item"], (path["relation"], path["value"])) for path in why.paths]
     for item, (relation, value) in pairs:
         history.setdefault(item, ("in the history", title(item), "plain"))

@@ -30,7 +30,9 @@ from kgcausal.io.rdf.vocabulary import PREFIXES
 from kgcausal.store import fingerprint
 
 _SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".csv", ".html")
-_CSV_COLUMNS = "user item rank kind status minimality new_rank replacement text edits scope"
+_CSV_COLUMNS = (
+    "user item rank kind status minimality new_rank replacement text edits scope summary p_value"
+)
 _ROWS_PER_GROUP = 8192
 
 
@@ -45,9 +47,16 @@ _PATH = [
     ("item_via", _CHAIN),
 ]
 _FIELDS = [
-    *_texts("user item question kind status minimality replacement text search reason scope"),
+    *_texts(
+        "user item question kind status minimality replacement text summary search reason scope"
+    ),
     *((name, pa.int64()) for name in ("k", "rank", "new_rank", "evaluations", "proof_evaluations")),
-    ("cost", pa.float64()),
+    *((name, pa.float64()) for name in ("cost", "p_value")),
+    ("attributes", pa.list_(pa.struct(_texts("relation value")))),
+    (
+        "popularity",
+        pa.struct({"share": pa.float64(), "users": pa.int64(), "without_history": pa.bool_()}),
+    ),
     ("attribute_signal", pa.bool_()),
     ("edits", pa.list_(pa.struct(_texts("op user item head relation value new_value modality")))),
     ("paths", pa.list_(pa.struct(_PATH))),
@@ -100,7 +109,7 @@ def export_lists(
     explainer.prepare(question)
     job = (
         fingerprint(explainer.model).encode()
-        + question.model_dump_json().encode()
+        + (question.model_dump_json() + explainer.wording.model_dump_json()).encode()
         + users.tobytes()
     )
     partial = path.with_name(f"{path.name}.{hashlib.sha256(job).hexdigest()[:16]}.partial")

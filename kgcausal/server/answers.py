@@ -12,7 +12,8 @@ import pandas as pd
 
 from kgcausal.base.arrays import Ints, column_sizes, row_sizes
 from kgcausal.base.errors import KgcausalError
-from kgcausal.explain import Explainer, Explanation
+from kgcausal.explain import Explainer, Explanation, Wording
+from kgcausal.explain.popularity import Audience
 from kgcausal.explain.question import Question
 from kgcausal.explain.wording import proof
 from kgcausal.fairness import audit
@@ -36,9 +37,9 @@ Answer = Callable[["Answers", Any], Any]
 
 
 class Answers:
-    def __init__(self, model: Recommender) -> None:
+    def __init__(self, model: Recommender, wording: Wording | None = None) -> None:
         self._model, self._graph = model, model.graph
-        self._explainer = Explainer(model)
+        self._explainer = Explainer(model, wording)
         self._titles = pd.Index(model.graph.titles, dtype="str")
         self._lengths = row_sizes(model.graph.train.matrix)
         self._counts = column_sizes(model.graph.train.matrix)
@@ -54,12 +55,14 @@ class Answers:
         self._model.with_graph(self._graph).recommend(user)
         seconds = time.perf_counter() - start
         work = None if Evaluator(self._model).is_fast else 0
-        for kind in ("attribute", "history", "swap"):
+        for kind in ("taste", "attribute", "history", "swap"):
             list(
                 self._explainer.explain_all(
                     user, 1, kind, search="greedy", budget=work, proof_budget=work
                 )
             )
+        if work is None:
+            self._model.cached(Audience).counts(Question().k)
         return seconds
 
     def model(self, _: requests.Request) -> dict[str, Any]:
@@ -135,7 +138,9 @@ class Answers:
     def _ask(self, request: requests.Explain, listed: bool | None) -> Explanation:
         """Unless `listed` is given, the item's place decides between why and why not."""
         model = self._edited(request)
-        explainer = self._explainer if model is self._model else Explainer(model)
+        explainer = (
+            self._explainer if model is self._model else Explainer(model, self._explainer.wording)
+        )
         if listed is None:
             item = self._graph.items.position(request.item)
             listed = item in self._ranking(model, request.user, request.k).leaders[0, : request.k]

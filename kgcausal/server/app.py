@@ -14,9 +14,16 @@ from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
-from kgcausal.base.errors import KgcausalError, UnknownIdError, check_count
+from kgcausal.base.errors import (
+    CallLimitError,
+    EndpointError,
+    KgcausalError,
+    UnknownIdError,
+    check_count,
+)
 from kgcausal.base.options import fault_text
 from kgcausal.base.version import __version__
+from kgcausal.explain import Wording
 from kgcausal.graph.ids import as_list
 from kgcausal.models import Recommender
 from kgcausal.report.pages import page
@@ -28,6 +35,7 @@ from kgcausal.server.routes import api
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_WORKERS = 16
+_STATUSES: dict[type, int] = {UnknownIdError: 404, CallLimitError: 429, EndpointError: 502}
 _ABOUT = (
     "Recommendations, verified counterfactual explanations and audits of one model. "
     f"A body may have {MAX_BODY // 1024} KiB. An error has a detail that names its cause."
@@ -39,6 +47,7 @@ def create_app(
     token: str | None = None,
     hosts: str | Collection[str] = (),
     workers: int | None = None,
+    wording: Wording | None = None,
 ) -> FastAPI:
     """`hosts` are the names that it answers to, besides loopback. See docs/server.md."""
     check_exposure(hosts := as_list(hosts), token)
@@ -48,7 +57,7 @@ def create_app(
 
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        with closing(Lanes(model, workers)) as lanes:
+        with closing(Lanes(model, workers, wording)) as lanes:
             yield {"lanes": lanes}
 
     app = FastAPI(
@@ -75,5 +84,5 @@ async def _refused(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         detail = fault_text(fault | {"loc": fault["loc"][1:] or fault["loc"]})
-    status = 404 if isinstance(error, UnknownIdError) else 422
+    status = _STATUSES.get(type(error), 422)
     return Response(json.dumps({"detail": detail}), status, media_type="application/json")

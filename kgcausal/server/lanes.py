@@ -15,7 +15,9 @@ from functools import lru_cache, partial
 from starlette.exceptions import HTTPException
 
 from kgcausal.base.errors import KgcausalError
+from kgcausal.explain import Wording
 from kgcausal.models import Recommender
+from kgcausal.models.external.histories import HistoryFunction
 from kgcausal.runtime.deadline import OutOfTime
 from kgcausal.runtime.processes import Pool
 from kgcausal.server import requests
@@ -71,11 +73,14 @@ class Lane:
 
 
 class Lanes:
-    def __init__(self, model: Recommender, workers: int) -> None:
-        answers = Answers(model)
+    def __init__(self, model: Recommender, workers: int, wording: Wording | None = None) -> None:
+        answers = Answers(model, wording)
         # A forward pass cannot be stopped halfway.
         self._edits_are_slow = answers.warm_up() > QUICK_SECONDS
-        self._quick = Lane(answers, workers, QUICK_SECONDS, _QUICK_WAITING)
+        # Starting again would repeat an outside model's calls.
+        self._has_one_lane = isinstance(model.structure, HistoryFunction)
+        seconds = SLOW_SECONDS if self._has_one_lane else QUICK_SECONDS
+        self._quick = Lane(answers, workers, seconds, _QUICK_WAITING)
         self._slow = Lane(answers, 2, SLOW_SECONDS, _SLOW_WAITING)
         self._audits = Lane(answers, 1, AUDIT_SECONDS, _AUDITS_WAITING)
         together = partial(self._quick.compute, Answers.explain_together)
@@ -83,6 +88,8 @@ class Lanes:
         self._kept = lru_cache(_AUDITS_KEPT)(self._new_slot)
 
     async def run(self, answer: Answer, request: requests.Request) -> Reply:
+        if self._has_one_lane:
+            return await _last_try(self._quick, answer, request)
         if not (self._edits_are_slow and getattr(request, "edits", None)):
             try:
                 return await self._quick.run(answer, request)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 import uvicorn
 
 from kgcausal.base.errors import KgcausalError
+from kgcausal.explain import Wording
 from kgcausal.graph.ids import as_list
 from kgcausal.models import Recommender
 from kgcausal.server.app import create_app
@@ -23,10 +24,11 @@ def serve(
     token: str | None = None,
     hosts: str | Collection[str] = (),
     workers: int | None = None,
+    wording: Wording | None = None,
     announce: Callable[[str], None] = print,
 ) -> None:
     """Until Ctrl-C. Port 0 takes any free one; `announce` gets the address."""
-    app, six = create_app(model, token, [host, *as_list(hosts)], workers), ":" in host
+    app, six = create_app(model, token, [host, *as_list(hosts)], workers, wording), ":" in host
     try:
         family = socket.AF_INET6 if six else socket.AF_INET
         listener = socket.create_server((host, port), family=family)

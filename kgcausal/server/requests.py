@@ -10,7 +10,7 @@ from kgcausal.graph.edits import Op
 from kgcausal.graph.ids import as_id
 
 MAX_BODY = 256 * 1024
-MAX_K, MAX_EDITS, MAX_HISTORY = 100, 200, 5000
+MAX_K, MAX_EDITS, MAX_HISTORY = 100, 2500, 5000
 
 
 def _number_as_id(value: Any) -> Any:
@@ -92,6 +92,7 @@ class Explain(Request):
     alternatives: int = Field(default=0, ge=0, le=10)
     allow: Names | None = None
     forbid: Names = Field(default_factory=list)
+    commonplace: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 

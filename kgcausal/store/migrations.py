@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from kgcausal.base.arrays import column_sizes
-from kgcausal.debias import DecRS
+from kgcausal.debias import WMF, DecRS, ExpoMF
 from kgcausal.graph import GlobalEdit, Interactions, KnowledgeGraph, times
 from kgcausal.graph.log import Log, in_order
 from kgcausal.graph.positives import Positives
@@ -39,11 +39,22 @@ def graph_of_format_1(graph: KnowledgeGraph) -> KnowledgeGraph:
 
 
 def weights_of_format_1(model: Recommender) -> Tensors:
-    """DecRS worked out its groups' centres in each forward pass."""
+    """DecRS worked out its groups' centres in each forward pass, and ALS kept users' vectors."""
+    if isinstance(model, WMF):
+        return _with_offsets(model)
     if not isinstance(model, DecRS):
         return model.weights
     centres = model.network.finish(model.exact_weights, {})["centres"]
     return model.weights | {"centres": centres.cpu()}
+
+
+def _with_offsets(model: WMF) -> Tensors:
+    """What a stored vector has beyond the one that the user's history gives."""
+    graph, weights = model.graph, {"items": model.weights["items"]}
+    if isinstance(model, ExpoMF):
+        weights["priors"] = model.first_priors(graph)
+    folded = model.with_weights(weights).folded_in(graph.users.select(None), graph.train.matrix)
+    return weights | {"offsets": model.weights["users"].double() - folded.cpu()}
 
 
 def fixes_of_format_1(words: Sequence[str], graph: KnowledgeGraph) -> tuple[AppliedFix, ...]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -12,9 +13,10 @@ from torch import Tensor
 from kgcausal.base.arrays import Ints, rows_of
 from kgcausal.models import Recommender
 from kgcausal.models.backbone.forward import Forward
-from kgcausal.models.ranking import EMPTY, RESOLUTION, leave_out, top_k
+from kgcausal.models.ranking import RESOLUTION, leave_out, top_k
 from kgcausal.whatif.ragged import positions, sent
 
+Built = TypeVar("Built")
 _NEAR = 20  # this many items below the list are kept in order too
 
 
@@ -31,6 +33,13 @@ class BaseRanking:
             scores = model.score_users(users)
         self.scores = leave_out(scores, model.graph.seen.matrix, users)
         self.leaders = top_k(self.scores, k + _NEAR).items  # the list, and what comes next
+        self._cache: dict[object, Any] = {}
+
+    def cached(self, build: Callable[[BaseRanking], Built]) -> Built:
+        """`build(ranking)`, made once for all scorers."""
+        if build not in self._cache:
+            self._cache[build] = build(self)
+        return self._cache[build]
 
     @cached_property
     def leading(self) -> Tensor:
@@ -42,14 +51,14 @@ class BaseRanking:
         """For each user, a unit for differences of scores that means the same for any model."""
         known = self.scores.where(self.scores.isfinite(), np.nan)
         deviations = known - known.nanmean(dim=1, keepdim=True)
-        return deviations.square().nanmean(dim=1).sqrt() + RESOLUTION
+        return deviations.square().nanmean(dim=1).nan_to_num().sqrt() + RESOLUTION
 
     def rank(self, row: int, item: int) -> int | None:
-        """None for an item that the list leaves out."""
+        """None for an item that the user already has."""
         if item in (leaders := self.leaders[row].tolist()):
             return leaders.index(item) + 1
         scores = self.scores[row : row + 1]
-        if scores[0, item].isneginf():
+        if (self.users[row], item) in self.model.graph.seen:
             return None
         return int(ranks_in(keys_of(scores), self.leading.new_tensor([item])))
 
@@ -60,9 +69,10 @@ def keys_of(scores: Tensor) -> Tensor:
 
 
 def ranks_in(keys: Tensor, items: Tensor) -> Tensor:
-    """Of one item in each row. Ties go to the lower id."""
+    """Of one item in each row. Ties go to the lower id, and an item without a score is last."""
     own, before = keys.gather(1, items[:, None]), positions(keys.shape[1], items) < items[:, None]
-    return 1 + (keys + before > own).count_nonzero(dim=1)
+    ranks = 1 + (keys + before > own).count_nonzero(dim=1)
+    return ranks.masked_fill_(own[:, 0].isneginf(), keys.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +117,10 @@ class Cases:
     @property
     def with_rivals(self) -> Ints:
         """The places of the cases whose lists have a next item. No edit can change the others'."""
-        lengths = (self.ranking.leaders[self.table[0]] != EMPTY).sum(axis=1)
-        return np.flatnonzero(lengths > self.ranking.k)
+        seen = self.ranking.model.graph.seen.matrix
+        users = self.ranking.users[self.table[0]]
+        unseen = seen.shape[1] - (seen.indptr[users + 1] - seen.indptr[users])
+        return np.flatnonzero(unseen > self.ranking.k)
 
     @cached_property
     def bars(self) -> Tensor:
@@ -118,4 +130,7 @@ class Cases:
 
     @cached_property
     def margins(self) -> Tensor:
-        return self.ranking.scores[self.rows, self.items] - self.bars
+        margins = self.ranking.scores[self.rows, self.items] - self.bars
+        if (known := margins.isfinite()).all():
+            return margins
+        return margins.where(known, self.ranking.spreads[self.rows] * (3 if self.listed else -3))

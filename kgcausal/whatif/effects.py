@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.linalg import vecdot
 from torch.nn.functional import pad
@@ -49,6 +50,25 @@ class Effects:
         common = (rows.reverse[items] @ rows.matrix).toarray()
         return self._sent(common / lengths / lengths[items, None])
 
+    @cached_property
+    def contrast(self) -> Tensor:
+        """[case, item]: the weights that give the item's score less the mean of its rivals'."""
+        cases, k = self._cases, self._ranking.k
+        rivals = self._ranking.leading[cases.rows, max(k - _ABOVE, 0) : k + _BELOW]
+        shares = ((rivals >= 0) & (rivals != cases.items[:, None])).double()
+        contrast = torch.zeros_like(self._ranking.scores[cases.rows])
+        shares /= shares.sum(dim=1, keepdim=True).clip(min=1)
+        contrast.scatter_add_(1, rivals.clip(min=0), -shares)
+        return contrast.scatter_(1, cases.items[:, None], 1.0)
+
+    @cached_property
+    def beside_rivals(self) -> Tensor:
+        """The cosine of users with the item, less that with its rivals."""
+        rows = self._graph.train
+        lengths = np.sqrt(row_sizes(rows.reverse).clip(min=1))
+        of_users = (csr_array(self.contrast.cpu().numpy() / lengths) @ rows.reverse).toarray()
+        return self._sent((rows.reverse @ of_users.T).T / lengths)
+
     def geometry(self, owners: Tensor, attributes: Tensor) -> tuple[Tensor, Tensor]:
         """An attribute vector's length beside its item's, and how much lies along that."""
         return torch.zeros_like(attributes).double(), torch.zeros_like(attributes).double()
@@ -74,13 +94,8 @@ class Gradients(Effects):
     @cached_property
     @torch.enable_grad()
     def of_items(self) -> Tensor:
-        tables, forward, cases, k = self._tables, self._tables.forward, self._cases, self._ranking.k
-        rivals = self._ranking.leading[cases.rows, max(k - _ABOVE, 0) : k + _BELOW]
-        shares = ((rivals >= 0) & (rivals != cases.items[:, None])).double()
-        contrast = torch.zeros_like(self._ranking.scores[cases.rows])
-        shares /= shares.sum(dim=1, keepdim=True).clip(min=1)
-        contrast.scatter_add_(1, rivals.clip(min=0), -shares)
-        contrast.scatter_(1, cases.items[:, None], 1.0)
+        tables, forward, cases = self._tables, self._tables.forward, self._cases
+        contrast = self.contrast
         totals, degrees = (part[cases.rows] for part in self._ranking.totals)
         degrees = degrees.clip(min=1)  # an empty history has no gradient of its own
         queries = forward.queries_given(cases.users, totals.requires_grad_(), degrees)

@@ -14,13 +14,15 @@ from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
 from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.backbone.network import BackboneNetwork
+from kgcausal.models.external.histories import HistoryFunction
 from kgcausal.models.ranking import CELLS_AT_ONCE, rounded
 from kgcausal.whatif.attribute_scorer import AttributeScorer
 from kgcausal.whatif.cases import BaseRanking, Cases
 from kgcausal.whatif.effects import Effects, Gradients
-from kgcausal.whatif.history_scorer import HistoryScorer
+from kgcausal.whatif.function_scorer import FunctionScorer
 from kgcausal.whatif.lowrank import LowRankScorer
 from kgcausal.whatif.ragged import sent
+from kgcausal.whatif.removal_scorer import RemovalScorer
 from kgcausal.whatif.scorer import HistoryBatchScorer, Scorer, in_chunks
 from kgcausal.whatif.subgraph import Subgraphs, SubgraphScorer
 
@@ -38,7 +40,9 @@ def scorer_for(model: Recommender, edge_type: EdgeType | None) -> type[Scorer]:
     if isinstance(structure, Forward) and has_fast_path(model):
         if structure.propagation.layers == 1 and edge_type is EdgeType.ITEM_ATTRIBUTES:
             return AttributeScorer
-        return HistoryScorer if own_history and structure.items_stay else LowRankScorer
+        return RemovalScorer if own_history and structure.items_stay else LowRankScorer
+    if own_history and isinstance(structure, HistoryFunction):
+        return FunctionScorer
     if own_history and structure is not None and not isinstance(structure, Forward):
         return HistoryBatchScorer
     return SubgraphScorer if Subgraphs.fit(model) else Scorer

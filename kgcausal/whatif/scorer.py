@@ -17,7 +17,8 @@ from torch import Tensor
 from kgcausal.base.arrays import Ints, slices
 from kgcausal.graph.changes import NEW, NONE, OLD, TYPE
 from kgcausal.models import Recommender
-from kgcausal.models.ranking import CELLS_AT_ONCE, RESOLUTION, largest, leave_out
+from kgcausal.models.network import Encoded
+from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, RESOLUTION, largest, leave_out
 from kgcausal.runtime.deadline import check_time
 from kgcausal.whatif.cases import Cases, keys_of, ranks_in
 from kgcausal.whatif.ragged import at_once
@@ -99,12 +100,16 @@ class Scorer:
         keys, cases = keys_of(self.scores(owners, changes)), self.cases
         ranks = ranks_in(keys, cases.items[owners])
         before = self.ranking.leading[cases.rows[owners], : self.ranking.k]
-        if cases.listed:
-            others = keys.scatter_(1, before, -torch.inf).argmax(dim=1)
-        else:
-            before = before.sort(dim=1, descending=True).values
-            others = before.gather(1, keys.gather(1, before).argmin(dim=1, keepdim=True))[:, 0]
-        return torch.stack([ranks, others], dim=1)
+        return torch.stack([ranks, self._others(keys, before)], dim=1)
+
+    def _others(self, keys: Tensor, before: Tensor) -> Tensor:
+        """The best item outside the old list, or for why-not its worst; NONE if there is none."""
+        before = before.where(before != EMPTY, before[:, :1].clip(min=0))
+        if self.cases.listed:
+            best, others = keys.scatter_(1, before, -torch.inf).max(dim=1)
+            return others.masked_fill_(best.isneginf(), NONE)
+        before = before.sort(dim=1, descending=True).values
+        return before.gather(1, keys.gather(1, before).argmin(dim=1, keepdim=True))[:, 0]
 
 
 class HistoryBatchScorer(Scorer):
@@ -114,7 +119,7 @@ class HistoryBatchScorer(Scorer):
 
     def scores(self, owners: Tensor, changes: Tensor) -> Tensor:
         graph, structure = self.model.graph, self.model.structure
-        assert structure is not None
+        assert isinstance(structure, Encoded)
         users = self.cases.users[owners].cpu().numpy()
         items, signs = history_changes(changes.cpu())
         rows, columns = signs.nonzero().T

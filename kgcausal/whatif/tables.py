@@ -12,8 +12,10 @@ from torch.nn.functional import embedding_bag, pad
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NEW, OLD
 from kgcausal.models import Recommender
+from kgcausal.models.backbone.encoders import counted
 from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.backbone.strengths import excess_strengths
+from kgcausal.models.sparse import SparseOperator
 from kgcausal.whatif.ragged import Rows, sent
 
 
@@ -64,6 +66,15 @@ class Tables:
     def messages(self) -> Tensor:
         """With a last row of zeros, for NONE."""
         return pad(self.forward.messages, (0, 0, 0, 1))
+
+    @cached_property
+    def counted_messages(self) -> Tensor:
+        return counted(self.forward.messages)
+
+    @cached_property
+    def negative_links(self) -> SparseOperator:
+        """Their sizes."""
+        return SparseOperator((-self.forward.links.matrix).maximum(0), self.forward.bias)
 
     @cached_property
     def links(self) -> tuple[Rows, Rows]:

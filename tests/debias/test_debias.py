@@ -121,11 +121,15 @@ def contexts():
 
 
 def test_cadsi_adjusts_for_the_context(contexts):
-    study, model = contexts
-    plain, unconfounded = (
-        kc.LightGCN(**CPU).fit(g).evaluate()["ndcg"] for g in (study.confounded, study.unconfounded)
-    )
-    assert closed(model.evaluate()["ndcg"], plain, unconfounded) > 0.5
+    """The share that it closes varies by about 0.15 from world to world, so three are pooled."""
+    others = [kc.datasets.simulate_contexts(seed=seed) for seed in (8, 9)]
+    fits = [(study, kc.CaDSI(context=CONTEXT, **CPU).fit(study.confounded)) for study in others]
+    figures = [
+        [one.evaluate()["ndcg"] for one in (model, *(kc.LightGCN(**CPU).fit(g) for g in graphs))]
+        for study, model in (contexts, *fits)
+        for graphs in [(study.confounded, study.unconfounded)]
+    ]
+    assert closed(*np.mean(figures, axis=0)) > 0.5
 
 
 def test_the_adjusted_score_is_the_back_door_sum(contexts):

@@ -81,9 +81,11 @@ def test_a_killed_run_goes_on_where_it_stopped(model, model_file, tmp_path, run,
         "batches",
         lambda s, users, *a, **k: asked.append(users) or batches(s, users, *a, **k),
     )
-    assert "5,000 found" in run(*arguments).err
+    expected = list(kc.Explainer(model).explain_all())
+    del asked[:]
+    assert f"{sum(why.found for why in expected):,} found" in run(*arguments).err
     assert len(asked[0]) < len(model.graph.users) - 5
-    assert lines_of(out) == [why.to_dict() for why in kc.Explainer(model).explain_all()]
+    assert lines_of(out) == [why.to_dict() for why in expected]
     assert [path.name for path in tmp_path.iterdir()] == ["why.jsonl"]
 
 

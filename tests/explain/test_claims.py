@@ -19,7 +19,8 @@ def games_model(games):
 def test_a_restriction_is_kept_and_stated(games_model, kind, limit):
     answers = list(kc.Explainer(games_model).explain_all(k=3, kind=kind, **{limit: "theme"}))
     for why in answers:
-        relations = [edit.get("relation") for edit in why.to_dict()["edits"]]
+        relations = [attribute["relation"] for attribute in why.attributes]
+        assert relations or not why.found or (why.kind, limit) == ("history", "forbid")
         assert all((relation == "theme") == (limit == "allow") for relation in relations)
         if why.kind != "history" and (why.status == "none_exists" or why.minimality == "minimum"):
             assert ("theme only" if limit == "allow" else "but theme") in why.text
@@ -29,8 +30,12 @@ def test_a_restriction_is_kept_and_stated(games_model, kind, limit):
 
 
 def test_a_minimum_says_among_what(model):
-    why = next(why for why in kc.Explainer(model).explain_all("7") if why.minimality == "minimum")
-    assert "that also occur in your history" in proof(why)
+    why = next(
+        why
+        for why in kc.Explainer(model).explain_all("7", kind="attribute")
+        if why.minimality == "minimum"
+    )
+    assert "that also occur in your history, none of them commonplace" in proof(why)
 
 
 @pytest.fixture(scope="module")

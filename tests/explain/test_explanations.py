@@ -1,19 +1,14 @@
 import json
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from helpers import Opaque, assert_holds, random_model, top
+from helpers import assert_holds, random_model, top
 
 import kgcausal as kc
-from kgcausal.explain import quality, reinforce
-from kgcausal.explain.policy import Policy
-from kgcausal.explain.question import Question
+from kgcausal.explain import quality
 from kgcausal.explain.wording import ordinal, relation_label
-from kgcausal.whatif.effects import Gradients
 
 USERS = [str(user) for user in range(1, 31)]
 
@@ -84,7 +79,9 @@ def test_of_two_single_edits_the_better_supported_is_chosen():
     model.weights["item_ids"][graph.items.position("rival"), 1] = 4
     model.weights["item_bias"][:] = 0
     model.weights["item_bias"][graph.items.position("target")] = 1.5
-    why = kc.Explainer(model.with_graph(graph)).explain("u", "target", k=1, alternatives=1)
+    why = kc.Explainer(model.with_graph(graph)).explain(
+        "u", "target", 1, "attribute", alternatives=1
+    )
     assert [[e.value for e in answer.edits] for answer in (why, *why.alternatives)] == [
         ["loved"],
         ["obscure"],
@@ -166,7 +163,7 @@ def test_bad_questions_are_named(explainer, model):
 def test_quality_applies_the_edits_itself(explainer, model):
     ours = list(explainer.explain_all("7", kind="attribute"))
     sizes = [len(why.edits) for why in ours if why.found]
-    result = quality(model, ours)
+    result = quality(model, ours, retrainings=0)
     assert (result["validity"], result["necessity"]) == (len(sizes) / 10, 1)
     assert result["size"] == np.mean(sizes)
     kept = []
@@ -178,51 +175,3 @@ def test_quality_applies_the_edits_itself(explainer, model):
     assert result["sufficiency"] == np.mean(kept)
     false = [replace(ours[0], edits=ours[-1].edits)]
     assert quality(model, false)["validity"] == quality(model, false)["necessity"] == 0
-
-
-@pytest.fixture
-def single_edits(monkeypatch):
-    """Five edits flip nearly any of these films, so train and judge the sampler on one."""
-    monkeypatch.setattr(reinforce, "Question", partial(Question, max_edits=1))
-
-
-def flips(model, search, kind="swap", users=USERS, **options):
-    options = {"budget": 1, "proof_budget": 0, "max_edits": 1, "k": 30} | options
-    results = kc.Explainer(model).explain_all(users, kind=kind, search=search, **options)
-    return np.mean([why.found for why in results if why.rank <= 3])
-
-
-def test_the_trained_sampler_matches_greedy_on_other_users(model, single_edits):
-    model = model.with_graph(model.graph)
-    kc.Explainer(model).train_sampler([user for user in model.graph.users if user not in USERS])
-    found = {search: flips(model, search, budget=8) for search in ("policy", "greedy", "random")}
-    assert found["policy"] >= found["greedy"] > found["random"]
-
-
-def test_reinforce_learns_what_no_gradient_tells_it(model, monkeypatch, single_edits):
-    """With the first-order effects hidden, an untrained policy has nothing to go by."""
-    width = len(model.graph.attributes) + 1
-    blind = property(lambda self: torch.zeros(len(self._cases), width, dtype=torch.float64))
-    monkeypatch.setattr(Gradients, "of_attributes", blind)
-    model = model.with_graph(model.graph)
-    model.parts["sampler"] = Policy(len(model.graph.attributes.relations)).state_dict()
-    untrained = flips(model, "policy", "attribute")
-    kc.Explainer(model).train_sampler([user for user in model.graph.users if user not in USERS])
-    assert flips(model, "policy", "attribute") > untrained + 0.15
-
-
-def test_a_missing_sampler_is_trained_when_needed_and_then_saved(tmp_path):
-    model = random_model(7).with_graph(random_model(7).graph)
-    options = {"k": 3, "kind": "swap", "search": "policy", "budget": 2, "proof_budget": 0}
-    list(kc.Explainer(model).explain_all(k=3))
-    assert not model.parts
-    before = list(kc.Explainer(model).explain_all(**options))
-    model.save(tmp_path / "m.kgc")
-    loaded = kc.load_model(tmp_path / "m.kgc")
-    assert "sampler" in loaded.parts
-    assert list(kc.Explainer(loaded).explain_all(**options)) == before
-    opaque = kc.Explainer(Opaque.around(loaded))
-    opaque.model.parts = loaded.parts
-    assert {why.search for why in opaque.explain_all("u0", 3, "attribute") if why.found} == {
-        "policy"
-    }

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import combinations
 
 import pytest
-from helpers import Opaque, assert_holds, random_model, top
+from helpers import Opaque, assert_holds, is_commonplace, random_model, top
 
 import kgcausal as kc
 from kgcausal.explain.explanation import Explanation
@@ -16,9 +16,10 @@ def edit_sets(graph, user, item, kind, size, why_not=False, listed=()):
     """The contract's edit spaces, written out naively."""
     own, history = graph.attributes_of(item), graph.history(user)
     familiar = sorted({pair for other in history for pair in graph.attributes_of(other)})
+    named = {pair for pair in {*familiar, *own} if not is_commonplace(graph, user, pair)}
     op = "add" if why_not else "remove"
     if kind == "attribute":
-        pairs = [pair for pair in familiar if (pair in own) != why_not]
+        pairs = [pair for pair in familiar if (pair in own) != why_not and pair in named]
         edits = [{"op": op, "item": item, "relation": r, "value": v} for r, v in pairs]
         yield from combinations(edits, size)
     elif kind == "history":
@@ -32,6 +33,11 @@ def edit_sets(graph, user, item, kind, size, why_not=False, listed=()):
             if other != item and set(theirs) & set(own):
                 pairs = [
                     (r, v, w) for r, v in own for s, w in theirs if s == r and (r, w) not in own
+                ]
+                pairs = [
+                    (r, v, w)
+                    for r, v, w in pairs
+                    if (r, v) in named and not is_commonplace(graph, user, (r, w))
                 ]
                 swaps |= set(combinations(pairs, size))
         for chosen in sorted(swaps):
@@ -98,14 +104,20 @@ def test_why_not_finds_the_fewest_additions(kind, layers):
     assert any(why.found for why in results)
 
 
-def test_auto_takes_the_first_kind_that_flips():
-    model = random_model(1, attributes=5, temperature=2.0)
-    results = list(kc.Explainer(model).explain_all(k=K, max_edits=2))
-    for why in results:
-        kinds = (kind for kind in ("attribute", "history", "swap") if smallest(model, why, kind, 2))
-        first = next(kinds, "auto")
-        assert (why.kind, why.status) == (first, "none_exists" if first == "auto" else "found")
-    assert len({why.kind for why in results}) >= 3
+def test_auto_takes_the_first_kind_that_finds_one(model):
+    explainer, users = kc.Explainer(model), range(1, 25)
+    kinds = ("taste", "history", "attribute")
+    alone = zip(
+        *(explainer.explain_all(users, kind=kind, max_edits=1) for kind in kinds), strict=True
+    )
+    results = list(explainer.explain_all(users, max_edits=1))
+    for why, answers in zip(results, alone, strict=True):
+        first = next((one for one in answers if one.found), None)
+        if why.status == "popular":
+            assert not (answers[0].found or answers[1].found)
+        else:
+            assert (why.kind, why.edits) == ((first.kind, first.edits) if first else ("auto", ()))
+    assert {why.kind for why in results} == {*kinds, "auto"}
 
 
 @pytest.mark.parametrize("search", ["greedy", "random", "policy"])

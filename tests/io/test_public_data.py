@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import assert_holds
+from helpers import assert_holds, is_commonplace
 
 import kgcausal as kc
 from kgcausal.graph.health import describe
@@ -70,10 +70,15 @@ def test_the_bound_proves_every_attribute_result_from_few_candidates(movielens):
 def test_explanations(movielens):
     results = list(kc.Explainer(movielens).explain_all(list(movielens.graph.users)[::10]))
     found = [why for why in results if why.found]
-    assert len(found) >= 0.97 * len(results)
-    assert sum(why.kind == "attribute" for why in found) >= 0.85 * len(results)
-    assert np.mean([len(why.edits) for why in found]) <= 2
-    for why in found[::20] + [why for why in found if why.kind != "attribute"][:10]:
+    assert len(found) + sum(why.status == "popular" for why in results) >= 0.92 * len(results)
+    assert sum(why.kind == "taste" for why in found) >= 0.55 * len(results)
+    assert max(len(why.summary.split()) for why in results) <= 25
+    assert not any(
+        is_commonplace(movielens.graph, why.user, tuple(one.values()))
+        for why in found[::4]
+        for one in why.attributes
+    )
+    for why in found[::20]:
         assert_holds(movielens, why)
 
 

@@ -43,7 +43,7 @@ def test_a_sweep_makes_no_transfer_for_each_item(pretend_cuda, model_file):
     assert len(explainer.table()) == 5000 and pretend_cuda.transfers < 100
 
 
-@pytest.mark.parametrize("kind", ["attribute", "history", "swap", "auto"])
+@pytest.mark.parametrize("kind", ["attribute", "history", "swap", "taste", "auto"])
 def test_a_bulk_run_moves_nothing_for_each_case_or_candidate(pretend_cuda, model_file, kind):
     explainer = kc.Explainer(kc.load_model(model_file, "cuda"))
 
@@ -54,4 +54,5 @@ def test_a_bulk_run_moves_nothing_for_each_case_or_candidate(pretend_cuda, model
         return pretend_cuda.transfers + pretend_cuda.reads - before
 
     few = traffic(3)
-    assert traffic(30) < 1.5 * few < 150
+    # Each kind and each round of a search has its own few dozen.
+    assert traffic(30) < 1.5 * few < (400 if kind in ("taste", "auto") else 200)

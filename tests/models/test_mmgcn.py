@@ -74,9 +74,18 @@ def test_explanations_name_the_modality_that_matters(fitted, run, tmp_path):
     )
     assert pd.read_parquet(tmp_path / "a.parquet")["edits"].explode().dropna().iloc[0]["modality"]
     last = json.loads(
-        run("explain", tmp_path / "m.kgc", "--user", found[0].user, "--item", found[0].item).out
+        run(
+            "explain",
+            tmp_path / "m.kgc",
+            "--user",
+            found[0].user,
+            "--item",
+            found[0].item,
+            "--kind",
+            "modality",
+        ).out
     )
-    assert last["kind"] == "modality"
+    assert last["summary"] == found[0].summary and last["summary"].startswith("Because of its ")
 
 
 def test_removing_a_modality_is_lacking_it(fitted):

@@ -5,7 +5,9 @@ import torch
 from helpers import assert_holds, every_edit, random_model, scores_after, top
 from torch_geometric import explain as pyg
 from torch_geometric import nn
-from torch_geometric.transforms import ToUndirected
+from torch_geometric.data import HeteroData
+from torch_geometric.nn import HeteroConv, SAGEConv
+from torch_geometric.transforms import RandomLinkSplit, ToUndirected
 
 import kgcausal as kc
 from kgcausal.explain.pyg import Counterfactual
@@ -221,3 +223,47 @@ def test_arrays_in_any_order_are_audited_like_their_lists(model):
     )
     assert (ours["ndcg"], ours["gini"]) == (expected["ndcg"], expected["gini"])
     assert ours["items"]["popularity"]["causes"]["status"] == "unsupported"
+
+
+class TutorialModel(torch.nn.Module):
+    """As in PyG's MovieLens tutorial, it scores the pairs in the data's `edge_label_index`."""
+
+    def __init__(self, data):
+        super().__init__()
+        self.users = torch.nn.Embedding(data["user"].num_nodes, 8)
+        self.movies = torch.nn.Linear(data["movie"].x.shape[1], 8)
+        self.convolve = HeteroConv({key: SAGEConv(8, 8) for key in data.edge_types})
+
+    def scored(self, x, edges, pairs):
+        x = self.convolve({"user": self.users.weight, "movie": self.movies(x["movie"])}, edges)
+        return (x["user"][pairs[0]] * x["movie"][pairs[1]]).sum(dim=-1)
+
+    def forward(self, data):
+        pairs = data["user", "rates", "movie"].edge_label_index
+        return self.scored(data.x_dict, data.edge_index_dict, pairs)
+
+
+@pytest.mark.parametrize("form", ["whole", "split", "arguments"])
+def test_pygs_link_predictors_are_taken_as_they_are_written(form):
+    torch.manual_seed(0)
+    data, key = HeteroData(), ("user", "rates", "movie")
+    data["user"].node_id, data["movie"].x = torch.arange(12), torch.randn(40, 5)
+    data[key].edge_index = (torch.rand(12, 40) < 0.2).nonzero().T
+    data = ToUndirected()(data)
+    if form == "split":
+        data = RandomLinkSplit(edge_types=key, rev_edge_types=("movie", "rev_rates", "user"))(data)[
+            0
+        ]
+    theirs = TutorialModel(data)
+    model = kc.wrap(theirs.scored if form == "arguments" else theirs, data, interaction=key)
+    pairs = torch.stack([torch.full([40], 3), torch.arange(40)])
+    expected = theirs.scored(data.x_dict, data.edge_index_dict, pairs).detach()
+    found = model.predict(pd.DataFrame({"user": 3, "item": range(40)}))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert ("edge_label_index" in data[key]) == (form == "split")
+    assert_holds(
+        model,
+        next(
+            why for why in kc.Explainer(model).explain_all(k=3, batch_size=1, jobs=1) if why.found
+        ),
+    )

@@ -75,8 +75,12 @@ def test_edits_change_no_other_request(client, model):
         for why, (edited, plain) in zip(whys, threads.map(ask, whys), strict=True):
             assert items_of(edited) == rows_of(model.what_if(why.edits).recommend(7))
             assert edited["ranks"] == {why.item: why.new_rank} and plain == before
-    body = {"user": 7, "item": whys[1].item, "edits": whys[0].to_dict()["edits"]}
-    expected = kc.Explainer(model.what_if(whys[0].edits)).explain(7, whys[1].item)
+    body = {
+        "user": 7,
+        "item": top(model, "7", 1, whys[0].edits)[0],
+        "edits": whys[0].to_dict()["edits"],
+    }
+    expected = kc.Explainer(model.what_if(whys[0].edits)).explain(7, body["item"])
     assert client.post("/api/explain", json=body).json() == expected.to_dict()
 
 
@@ -101,7 +105,7 @@ def test_bad_requests_and_limits_are_named(client, model):
         detail = get(client, "explain", 422, **question, **{name: value})["detail"]
         assert detail.startswith(f"{name} cannot be")
     edit = {"op": "remove", "user": 7, "item": question["item"]}
-    for edits, cause in (([edit], "no such edge"), ([edit] * 201, "at most 200")):
+    for edits, cause in (([edit], "no such edge"), ([edit] * 2501, "at most 2500")):
         response = client.post("/api/what-if", json={"user": 7, "edits": edits})
         assert response.status_code == 422 and cause in response.text
     headers = {"Content-Type": "application/json"}
@@ -166,7 +170,13 @@ class Sluggish(Opaque):
 def test_slow_requests_hold_up_no_others_and_end_at_their_limit(model, monkeypatch):
     monkeypatch.setattr(lanes, "QUICK_SECONDS", 0.05)
     monkeypatch.setattr(lanes, "SLOW_SECONDS", 4)
-    question = {"user": 7, "item": top(model, "7", 1)[0], "kind": "history", "proof_budget": 9999}
+    question = {
+        "user": 7,
+        "item": top(model, "7", 1)[0],
+        "kind": "history",
+        "proof_budget": 9999,
+        "alternatives": 10,
+    }
     with client_of(Sluggish.around(model)) as client, ThreadPoolExecutor() as threads:
         slow = [threads.submit(get, client, "explain", 422, **question) for _ in range(2)]
         time.sleep(0.5)

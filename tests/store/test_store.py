@@ -116,3 +116,13 @@ def test_decrs_of_format_1_gets_its_centres_and_keeps_its_lists(tmp_path):
         model = kc.load_model(path)
         assert "centres" in model.weights
         pd.testing.assert_frame_equal(model.recommend(["1", "2"], k=3), expected)
+
+
+@pytest.mark.parametrize("name", ["wmf", "expomf"])
+def test_als_of_format_1_keeps_its_lists_and_now_reads_histories(tmp_path, name):
+    folder = Path(__file__).parents[1] / "formats"
+    expected = pd.read_csv(folder / f"1-{name}.csv", dtype={"user": str, "item": str})
+    kc.load_model(folder / f"1-{name}.kgc").save(tmp_path / "again.kgc")
+    model = kc.load_model(tmp_path / "again.kgc")
+    pd.testing.assert_frame_equal(model.recommend(["u1", "u2"], k=3), expected)
+    assert any(why.found for why in kc.Explainer(model).explain_all(k=3, kind="history"))

@@ -174,14 +174,16 @@ def test_every_scorer_equals_the_forward_pass_for_many_cases_at_once(fitted, edg
 
 
 def test_gradients_say_which_single_removals_matter_most(fitted):
-    cases = cases_of(fitted, ["7"], 10, [4])
+    cases = cases_of(fitted, ["7"], 10, range(10))
     history = fitted.graph.train.of(cases.ranking.users[0])
     batch = batch_of(
         fitted.graph, [{"op": "remove", "user": 7, "item": i} for i in fitted.graph.history(7)]
     )
-    falls = cases.margins - Scorer(cases).margins(torch.zeros(len(batch), dtype=int), batch)
-    effects = effects_for(cases).of_items[0, history]
-    assert np.corrcoef(falls, effects)[0, 1] > (0.2 if fitted.name == "cadsi" else 0.6)
+    plain, correlations = Scorer(cases), []
+    for case, effects in enumerate(effects_for(cases).of_items[:, history]):
+        falls = cases.margins[case] - plain.margins(torch.full([len(batch)], case), batch)
+        correlations.append(np.corrcoef(falls, effects)[0, 1])
+    assert np.mean(correlations) > (0.2 if fitted.name == "cadsi" else 0.6)
 
 
 def bounded_models():
@@ -228,7 +230,7 @@ def test_a_methods_bounds_change_no_answer(name, monkeypatch):
     model = random_method(name, 1, 12)
 
     def answers():
-        results = kc.Explainer(model).explain_all(k=4, kind="attribute")
+        results = kc.Explainer(model).explain_all(k=4, kind="attribute", commonplace=True)
         return [(why.edits, why.status, why.minimality) for why in results]
 
     bounded = answers()

@@ -15,16 +15,20 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.base.arrays import column_sizes, slices
+from kgcausal.base.arrays import Ints, column_sizes, slices
 from kgcausal.base.errors import DataError
 from kgcausal.debias.als.wmf import WMF, ALSSettings, Vectors, outer, solved
 from kgcausal.debias.diagrams import EXPOSURE, Diagram
 from kgcausal.debias.needs import friends_of
 from kgcausal.graph import KnowledgeGraph
+from kgcausal.models.network import NEW_USER
 from kgcausal.models.ranking import CELLS_AT_ONCE
+from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import dense
 
 MAX_PAIRS = 2 * 10**9  # every sweep visits every pair
+_PRIOR_LIMITS = 1e-6, 0.99
+_FOLDING_STEPS = 3
 
 
 class ExpoMFSettings(ALSSettings):
@@ -60,33 +64,63 @@ class ExpoMF(WMF):
     def _friends(self, graph: KnowledgeGraph) -> csr_array | None:
         return None
 
+    def first_priors(self, graph: KnowledgeGraph) -> Tensor:
+        shares = (column_sizes(graph.train.matrix) + 1) / len(graph.users)
+        return torch.from_numpy(self.settings.first_exposure * shares).clip(*_PRIOR_LIMITS)
+
+    def _prior_odds(self, priors: Tensor, friends: csr_array | None, clicks: csr_array) -> Tensor:
+        odds = (self.settings.precision / (2 * math.pi)) ** 0.5 * priors / (1 - priors)
+        if friends is None:
+            return odds
+        return odds * (1 + self.settings.social * dense(friends @ clicks, priors))
+
+    def _exposed(self, odds: Tensor, scores: Tensor, clicked: Tensor) -> Tensor:
+        """The chance that each item was seen."""
+        odds = odds * (-self.settings.precision / 2 * scores.square()).exp()
+        return torch.maximum(odds / (1 + odds), clicked)
+
     def _sweeps(
         self, graph: KnowledgeGraph, counts: Tensor, start: Vectors, ridge: float
-    ) -> Iterator[Vectors]:
-        (users, items), clicks, settings = start, graph.train.matrix, self.settings
+    ) -> Iterator[Tensors]:
+        (users, items), clicks = start, graph.train.matrix
         if math.prod(clicks.shape) > MAX_PAIRS:
             raise DataError(
                 f"{self.name} takes at most {MAX_PAIRS:,} pairs of users and items: use rel-mf"
             )
-        friends, density = self._friends(graph), (settings.precision / (2 * math.pi)) ** 0.5
-        shares = (column_sizes(clicks) + 1) / len(users)
-        priors = settings.first_exposure * torch.tensor(shares).to(users)
-
+        friends, priors = self._friends(graph), self.first_priors(graph).to(users)
         while True:
-            priors, products = priors.clip(1e-6, 0.99), outer(items)
+            products = outer(items)
             grams, targets, seen = map(torch.zeros_like, (products, items, priors))
             for chunk in slices(len(users), CELLS_AT_ONCE // len(items)):
-                clicked, odds = dense(clicks[chunk], users), density * priors / (1 - priors)
-                if friends is not None:
-                    odds = odds * (1 + settings.social * dense(friends[chunk] @ clicks, users))
-                odds = odds * (-settings.precision / 2 * (users[chunk] @ items.T).square()).exp()
-                exposed = torch.maximum(odds / (1 + odds), clicked)
+                clicked, theirs = (
+                    dense(clicks[chunk], users),
+                    None if friends is None else friends[chunk],
+                )
+                odds = self._prior_odds(priors, theirs, clicks)
+                exposed = self._exposed(odds, users[chunk] @ items.T, clicked)
                 users[chunk] = own = solved(exposed @ products, clicked @ items, ridge)
                 grams += exposed.T @ (counts[chunk] * outer(own))
                 targets += clicked.T @ (counts[chunk] * own)
                 seen += exposed.sum(dim=0)
-            items, priors = solved(grams, targets, ridge), seen / len(users)
-            yield users, items
+            items, priors = solved(grams, targets, ridge), (seen / len(users)).clip(*_PRIOR_LIMITS)
+            yield {"users": users, "items": items, "priors": priors}
+
+    def _shared(self) -> tuple[Tensor, csr_array | None]:
+        return outer(self.exact_weights["items"]), self._friends(self.graph)
+
+    def folded_in(self, users: Ints, histories: csr_array) -> Tensor:
+        items, priors = self.exact_weights["items"], self.exact_weights["priors"]
+        (products, friends), found = self.cached(ExpoMF._shared), [items[:0]]
+        for chunk in slices(len(users), CELLS_AT_ONCE // len(items)):
+            some, clicked = users[chunk], dense(histories[chunk], items)
+            theirs = None if friends is None else friends[some] * (some != NEW_USER)[:, None]
+            odds = self._prior_odds(priors, theirs, self.graph.train.matrix)
+            vectors = items.new_zeros(len(some), items.shape[1])
+            for _ in range(_FOLDING_STEPS):
+                exposed = self._exposed(odds, vectors @ items.T, clicked)
+                vectors = solved(exposed @ products, clicked @ items, self.tuned["ridge"])
+            found.append(vectors)
+        return torch.cat(found)
 
 
 class SERec(ExpoMF):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,11 +16,13 @@ import torch
 from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
+from torch.nn.functional import pad
 
-from kgcausal.base.arrays import Floats, Ints, slices
+from kgcausal.base.arrays import Floats, Ints, column_sizes, one_row, slices
 from kgcausal.base.options import Options
 from kgcausal.debias.diagrams import Diagram
 from kgcausal.graph import EdgeType, KnowledgeGraph
+from kgcausal.models.network import NEW_USER, Encoded
 from kgcausal.models.parameters import Draws
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.models.ratings.tuning import walk
@@ -82,34 +84,50 @@ class WMF(Recommender):
 
     @property
     def responds_to(self) -> frozenset[EdgeType]:
-        return frozenset()
+        return frozenset({EdgeType.INTERACTIONS})
+
+    def _best_vectors(
+        self, rows: csr_array, others: Tensor, counts: Tensor, ridge: float
+    ) -> Tensor:
+        """For each row of clicks, given the other side's vectors and how much each counts."""
+        confidence, weighted = self.settings.confidence, counts * others
+        everyone, found = (weighted.T @ others).flatten(), []
+        used = np.flatnonzero(column_sizes(rows))
+        products, targets = take(counts, used) * outer(take(others, used)), take(weighted, used)
+        for chunk in slices(rows.shape[0], CELLS_AT_ONCE // len(everyone)):
+            own = SparseOperator(rows[chunk][:, used], others)
+            grams = everyone + confidence * (own @ products)
+            found.append(solved(grams, (1 + confidence) * (own @ targets), ridge))
+        return torch.cat([others[:0], *found])
 
     def _sweeps(
         self, graph: KnowledgeGraph, counts: Tensor, start: Vectors, ridge: float
-    ) -> Iterator[Vectors]:
+    ) -> Iterator[Tensors]:
         """`counts` says how much each user counts for the items."""
-        (users, items), clicks, confidence = start, graph.train, self.settings.confidence
-
-        def side(rows: csr_array, others: Tensor, weights: Tensor | float) -> Tensor:
-            products = weights * outer(others)
-            everyone, found = products.sum(dim=0), []
-            for chunk in slices(rows.shape[0], CELLS_AT_ONCE // products.shape[1]):
-                own = SparseOperator(rows[chunk], others)
-                found.append(
-                    solved(
-                        everyone + confidence * (own @ products),
-                        (1 + confidence) * (own @ (weights * others)),
-                        ridge,
-                    )
-                )
-            return torch.cat(found)
-
+        items, clicks = start[1], graph.train
         while True:
-            users = side(clicks.matrix, items, 1.0)
-            items = side(clicks.reverse, users, counts)
-            yield users, items
+            users = self._best_vectors(clicks.matrix, items, torch.ones_like(items[:, :1]), ridge)
+            items = self._best_vectors(clicks.reverse, users, counts, ridge)
+            yield {"users": users, "items": items}
 
-    def _fit(self, graph: KnowledgeGraph, user_weights: Floats, ridge: float) -> Vectors:
+    def folded_in(self, users: Ints, histories: csr_array) -> Tensor:
+        """The vectors of users with these histories, while the items' stay as they are."""
+        items = self.exact_weights["items"]
+        ones = torch.ones_like(items[:, :1])
+        return self._best_vectors(histories, items, ones, self.tuned["ridge"])
+
+    def _queries(self, users: Ints, histories: csr_array) -> Tensor:
+        vectors = self.folded_in(users, histories)
+        if (offsets := self.exact_weights.get("offsets")) is not None:  # from format 1
+            vectors += take(pad(offsets, (0, 0, 1, 0)), users - NEW_USER)
+        return vectors
+
+    @property
+    def structure(self) -> Encoded:
+        items = self.exact_weights["items"]
+        return Encoded(self._queries, items, torch.zeros_like(items[:, 0]))
+
+    def _fit(self, graph: KnowledgeGraph, user_weights: Floats, ridge: float) -> Tensors:
         draw, settings = Draws(self.settings.seed), self.settings
         users, items = (
             draw(size, settings.dim).to(self.device) for size in graph.train.matrix.shape
@@ -118,9 +136,10 @@ class WMF(Recommender):
             graph, torch.tensor(user_weights[:, None]).to(users), (users, items), ridge
         )
         with progress_bar("Training", settings.sweeps, "sweeps") as bar:
-            for users, items in islice(sweeps, settings.sweeps):  # noqa: B007
+            for _ in range(settings.sweeps):
+                weights = next(sweeps)
                 bar.update()
-        return users, items
+        return weights
 
     def _train(
         self, graph: KnowledgeGraph, user_weights: Floats
@@ -132,15 +151,19 @@ class WMF(Recommender):
             validation = Validation(tuning, user_weights, self.settings.seed, sample_weights)
 
             def shortfall(ridge: float) -> float:
-                users, items = fitted(tuning, ridge)
+                users, items = itemgetter("users", "items")(fitted(tuning, ridge))
                 return 1 / (validation.of_scores(lambda some: take(users, some) @ items.T) + 1e-9)
 
             ridge = walk(shortfall, self.first_ridge, 2.0)
-        users, items = fitted(graph, ridge := ridge or self.first_ridge)
-        return {"users": users.cpu(), "items": items.cpu()}, {"ridge": ridge}
+        weights = fitted(graph, ridge := ridge or self.first_ridge)
+        # A user is worked out from their history, so that edits to it count.
+        return {name: v.cpu() for name, v in weights.items() if name != "users"}, {"ridge": ridge}
 
     def score_users(self, users: Ints) -> Tensor:
-        return take(self.exact_weights["users"], users) @ self.exact_weights["items"].T
+        return self.structure.scores(users, self.graph.train.matrix[users])
+
+    def score_history(self, items: Ints) -> Tensor:
+        return self.structure.scores(np.array([NEW_USER]), one_row(items, len(self.graph.items)))
 
     def user_vectors(self) -> Floats:
-        return np.asarray(self.weights["users"].double())
+        return self._queries(self.graph.users.select(None), self.graph.train.matrix).cpu().numpy()

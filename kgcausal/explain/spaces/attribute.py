@@ -8,24 +8,22 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from kgcausal.base.arrays import Ints, entries_of
 from kgcausal.explain import wording
-from kgcausal.explain.draws import drawn_orders, log_probabilities
 from kgcausal.explain.features import view_of
 from kgcausal.explain.inquiry import Case, InquiryCases
 from kgcausal.explain.policy import Policy
-from kgcausal.explain.spaces.space import Change, Description, Sets, named
+from kgcausal.explain.spaces.space import Change, Description, Sets, named, reason_of
 from kgcausal.explain.spaces.subsets import SubsetSpace
+from kgcausal.explain.summary import Reason
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NEW, NONE, OLD, SOURCE, TYPE, make_changes
 from kgcausal.whatif.evaluator import scorer_for
-from kgcausal.whatif.ragged import at_once, positions, sent
+from kgcausal.whatif.ragged import at_once, sent
 from kgcausal.whatif.scorer import Scorer
 from kgcausal.whatif.subsets import subsets_above
 
-_EPISODES = 12
 _BOUNDED_AT_ONCE = 256
 
 
@@ -33,7 +31,7 @@ class AttributeSpace(SubsetSpace):
     kind = "attribute"
     edge_type = EdgeType.ITEM_ATTRIBUTES
     edits_what = "attributes"
-    names_relations = can_add = True
+    names_relations = True
 
     def __init__(self, cases: InquiryCases) -> None:
         inquiry = cases.inquiry
@@ -52,7 +50,7 @@ class AttributeSpace(SubsetSpace):
             owners, lacked = np.nonzero(had & (held.matrix[items].toarray() == 0))
             changes = make_changes(self.edge_type, items[owners], new=lacked)
         attributes = changes[:, OLD if cases.listed else NEW]
-        allowed = inquiry.costs[inquiry.graph.attributes.relation_of[attributes]] < np.inf
+        allowed = cases.may_name(rows[owners], attributes)
         kept = allowed & (cases.tastes.counts[rows[owners], attributes] > 0)
         super().__init__(cases, owners[kept], changes[kept])
         self.attributes = self.options[..., OLD if cases.listed else NEW]
@@ -108,20 +106,8 @@ class AttributeSpace(SubsetSpace):
         sizes = np.append(np.diff(self.graph.facts.matrix.indptr), 1)
         return gains / sent(sizes, self.device)[heads].double().sqrt()
 
-    def _logits(self, policy: Policy) -> Tensor:
-        return policy.attend(view_of(self.cases, self.attributes, swaps=False)).logits
-
-    def guided(self, count: int, policy: Policy) -> Tensor:
-        return self.best_sets(self._logits(policy).masked_fill(~self.real, -torch.inf), count)
-
-    def episodes(self, policy: Policy) -> list[tuple[Tensor, Tensor]]:
-        """Each walk takes first hops until it draws the stop, whose logit is zero."""
-        logits, most = pad(self._logits(policy), (0, 1)), self.question.max_edits
-        orders = drawn_orders(logits, self.cases.noise(0, _EPISODES, logits.shape[1]))
-        stops = orders.argmax(dim=2)
-        places = orders[..., :most].masked_fill(positions(most, stops) >= stops[..., None], NONE)
-        draws = torch.minimum(stops + 1, self.max_sizes[:, None])
-        return [(log_probabilities(logits, orders, draws), self.at(places))]
+    def logits(self, policy: Policy) -> Tensor:
+        return policy.attend(view_of(self.cases, policy, self.attributes, edits_item=True)).logits
 
     def scope(self, case: Case) -> str:
         hops = self.inquiry.hops
@@ -131,16 +117,17 @@ class AttributeSpace(SubsetSpace):
             edits = f"removals of attributes and facts within {hops} hops of it and your history"
         else:
             edits = "removals of its own attributes that also occur in your history"
-        return edits + wording.relation_limits(self.question)
+        return edits + wording.attribute_limits(self.question)
 
     def describe(self, case: Case, changes: Sequence[Change]) -> Description:
         graph, inquiry, clauses, paths = self.graph, self.inquiry, [], []
         chains = inquiry.catalogue.reach(case.item, inquiry.hops) if self._reaches_facts else {}
-        for kind, source, old, new in changes:
-            attribute = max(old, new)
+        attributes = [max(old, new) for _, _, old, new in changes]
+        reasons: dict[tuple[str, ...], Reason] = {}
+        for (kind, source, old, _), attribute in zip(changes, attributes, strict=True):
             witnesses = self.tastes.witnesses(case.row, attribute)
+            chain = chains.get((kind, source, old), (attribute,))
             if self.cases.listed:
-                chain = chains.get((kind, source, old), (old,))
                 paths += self.tastes.paths(case.row, witnesses, chain, case.item)
             label = wording.attribute_label(graph, attribute)
             if kind == EdgeType.FACTS:
@@ -149,4 +136,13 @@ class AttributeSpace(SubsetSpace):
             if (more := int(self.tastes.counts[case.row, attribute]) - len(names)) > 0:
                 names.append(f"{more} more")
             clauses.append(f"{label} (as in {wording.listing(names)} in your history)")
-        return Description(wording.condition(self.cases.listed, clauses), paths)
+            # Attributes of the same history items are one reason.
+            reasons.setdefault(tuple(names), reason_of(graph, witnesses, chain))
+        title, words = graph.titles[case.item], inquiry.wording
+        if self.cases.listed:
+            summary = words.of_attributes(list(reasons.values()), title)
+        else:
+            labels = [f"the {wording.attribute_label(graph, one)}" for one in attributes]
+            summary = words.of_list("add_attribute", labels, title)
+        condition = wording.condition(self.cases.listed, clauses)
+        return Description(condition, summary, paths, changes, attributes)

@@ -28,5 +28,7 @@ class ModalitySpace(SubsetSpace):
         return "removals of its features"
 
     def describe(self, case: Case, changes: Sequence[Change]) -> Description:
-        clauses = [f"its {self.graph.modality_names[change[OLD]]}" for change in changes]
-        return Description(wording.condition(True, clauses), [])
+        names = [self.graph.modality_names[change[OLD]] for change in changes]
+        summary = self.inquiry.wording.of_list("modality", names, self.graph.titles[case.item])
+        condition = wording.condition(True, [f"its {name}" for name in names])
+        return Description(condition, summary, [], changes)

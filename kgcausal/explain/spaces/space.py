@@ -5,23 +5,31 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from kgcausal.base.arrays import Ints
+from kgcausal.explain.catalogue import Chain
 from kgcausal.explain.inquiry import Case, InquiryCases
 from kgcausal.explain.policy import Policy
-from kgcausal.graph import EdgeType
+from kgcausal.explain.question import MAX_EDITS
+from kgcausal.explain.summary import Reason
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.changes import NEW, NONE, OLD, TYPE
 from kgcausal.whatif.evaluator import scorer_for
+from kgcausal.whatif.ragged import positions
 from kgcausal.whatif.scorer import Scorer
 
 MOST_DRAWS = 1024
+CHEAP = 20  # a scorer of at most this cost can afford to enumerate before it searches
 Change = Sequence[int]
 Trial = Callable[[Tensor, Tensor], Tensor]  # the margins of some cases' candidates
+# From the margins [case, candidate] of its candidates so far, a search gives so many more.
+Proposer = Callable[[Tensor, int], Tensor]
+Episodes = list[tuple[Tensor, Tensor]]  # walks' log-probabilities and margins, [case, walk]
 
 
 class Sets(NamedTuple):
@@ -32,7 +40,10 @@ class Sets(NamedTuple):
 
 class Description(NamedTuple):
     condition: str  # the start of the sentence, such as: Without genre "War"
+    summary: str
     paths: list[dict[str, Any]]
+    edits: Sequence[Change]
+    attributes: Sequence[int] = ()
     counterfactual: dict[str, str] | None = None
 
 
@@ -46,7 +57,8 @@ class Space(ABC):
     edge_type: ClassVar[EdgeType]
     edits_what: ClassVar[str]  # for a model that reads none
     names_relations: ClassVar[bool] = False  # whether `allow`, `forbid` and `costs` apply
-    can_add: ClassVar[bool] = False  # whether it answers why not
+    tests_chance: ClassVar[bool] = False  # whether a flip counts only if it has a low `p_values`
+    largest: ClassVar[int] = MAX_EDITS
 
     max_sizes: Tensor  # for each case; 0 where the space is empty
     attributes: Tensor  # if it names relations: [case, place] of those that it may change, or NONE
@@ -55,6 +67,10 @@ class Space(ABC):
         self.cases, self.inquiry, self.tastes = cases, cases.inquiry, cases.tastes
         self.graph, self.question = cases.inquiry.graph, cases.inquiry.question
         self.device, self.direction = cases.inquiry.model.device, 1 if cases.listed else -1
+        self.max_edits = min(self.question.max_edits, self.largest)
+
+    def take(self, some: Ints) -> Self:
+        return type(self)(self.cases.take(some))
 
     @abstractmethod
     def sets(self, owners: Tensor, size: int, limits: Tensor) -> Iterator[Sets]:
@@ -74,18 +90,27 @@ class Space(ABC):
     @abstractmethod
     def describe(self, case: Case, changes: Sequence[Change]) -> Description: ...
 
+    @abstractmethod
+    def guided(self, count: int, policy: Policy) -> Proposer:
+        """The walks that the policy finds likeliest, `count` in all."""
+
+    @abstractmethod
+    def episodes(self, policy: Policy) -> Episodes:
+        """Walks to train on."""
+
     @property
-    def is_walkable(self) -> bool:
-        """Whether the path sampler can search it: it walks the attributes that an item has."""
-        return self.names_relations and self.cases.listed
+    def cost(self) -> int:
+        """Of one candidate, in those of the cheapest scorer."""
+        return self.scorer.cost
 
-    def guided(self, count: int, policy: Policy) -> Tensor:
-        """The walks that the policy finds likeliest."""
-        raise NotImplementedError
+    @property
+    def enumerated_first(self) -> int:
+        """Sets up to this size are gone through before any search."""
+        return self.max_edits if self.cost <= CHEAP else 0
 
-    def episodes(self, policy: Policy) -> list[tuple[Tensor, Tensor]]:
-        """Walks to train on: their log-probabilities [case, walk], and their candidates."""
-        raise NotImplementedError
+    def worth_enumerating(self, owners: Tensor, sizes: Tensor, limit: int) -> Tensor:
+        """The cases among these for which to go on towards all sets of these sizes."""
+        return owners
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -106,6 +131,18 @@ class Space(ABC):
         margins = self.scorer.margins(owners, changes)
         return margins if self.cases.listed else -margins
 
+    def margins_of_all(self, candidates: Tensor) -> Tensor:
+        """[case, candidate]"""
+        owners = positions(len(candidates), candidates).repeat_interleave(candidates.shape[1])
+        return self.margins(owners, candidates.flatten(0, 1)).view(candidates.shape[:2])
+
+    def outcomes(self, owners: Tensor, changes: Tensor) -> Tensor:
+        return self.scorer.outcomes(owners, changes)
+
+    def p_values(self, owners: Tensor, changes: Tensor) -> Tensor:
+        """Of flips: how often chance does as much."""
+        return torch.full_like(owners, torch.nan, dtype=torch.float64)
+
     def costs(self, changes: Tensor) -> Tensor:
         """Of each change."""
         if not self.names_relations:
@@ -117,9 +154,22 @@ class Space(ABC):
         return torch.zeros_like(changes[..., TYPE], dtype=torch.float64)
 
 
+def in_turn(candidates: Tensor) -> Proposer:
+    """A search that does not listen to the answers."""
+    return lambda margins, count: candidates[:, margins.shape[1] :][:, :count]
+
+
 def named(changes: Tensor) -> Tensor:
     """What each change removes or adds. For a swap it is one of the two, of one relation."""
     return torch.maximum(changes[..., OLD], changes[..., NEW])
+
+
+def reason_of(graph: KnowledgeGraph, witnesses: dict[int, Chain], ours: Chain) -> Reason:
+    """The last attribute of a chain from the item, which these history items also lead to."""
+    chains = (ours, *witnesses.values())
+    ways = {tuple(graph.attributes[one][0] for one in chain[:-1]) for chain in chains}
+    examples = [graph.titles[item] for item in witnesses]
+    return Reason(*graph.attributes[ours[-1]], examples, ways.pop() if len(ways) == 1 else None)
 
 
 def by_case(owners: Ints, values: Ints, cases: int, width: int) -> Ints:

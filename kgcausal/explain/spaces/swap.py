@@ -26,10 +26,13 @@ from kgcausal.explain.spaces.space import (
     MOST_DRAWS,
     Change,
     Description,
+    Episodes,
+    Proposer,
     Sets,
     Space,
     Trial,
     by_case,
+    in_turn,
 )
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NEW, NONE, OLD, TYPE
@@ -55,7 +58,7 @@ class SwapSpace(Space):
         self._catalogue, held = self.inquiry.catalogue, self.graph.item_attributes
         owners, entries = entries_of(held.matrix, cases.table[1])
         own, relations = held.targets[entries], self.graph.attributes.relation_of
-        allowed = self.inquiry.costs[relations[own]] < np.inf
+        allowed = cases.may_name(cases.table[0][owners], own)
         width = max(_FIRST_HOPS, self.question.max_edits)
         attributes = by_case(owners[allowed], own[allowed], len(cases), width)
         self.attributes = sent(attributes, self.device)
@@ -63,6 +66,8 @@ class SwapSpace(Space):
         self._relations = self._catalogue.relations[self.attributes]
         self._is_own = self.attributes.new_zeros(len(cases), len(relations), dtype=torch.bool)
         self._is_own[sent(owners, self.device), sent(own, self.device)] = True
+        nameable = cases.may_name(cases.table[0][:, None], np.arange(len(relations)))
+        self._is_new = ~self._is_own & sent(nameable, self.device)  # what may be put in
 
     @cached_property
     def _shared(self) -> Tensor:
@@ -87,7 +92,7 @@ class SwapSpace(Space):
         pairs, entries = self._catalogue.attributes.entries(items)
         values = self._catalogue.attributes.columns[entries]
         relations, owners = self._catalogue.relations[values], owners[pairs]
-        kept = where((self._slots[1][owners, relations] > 0) & ~self._is_own[owners, values])
+        kept = where((self._slots[1][owners, relations] > 0) & self._is_new[owners, values])
         return pairs[kept], values[kept], relations[kept]
 
     def sets(self, owners: Tensor, size: int, limits: Tensor) -> Iterator[Sets]:
@@ -101,7 +106,7 @@ class SwapSpace(Space):
 
     def _singles(self, owners: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         reached = (self._catalogue.to_attributes.transposed @ self._shared[owners].T).T > 0
-        reached &= ~self._is_own[owners]
+        reached &= self._is_new[owners]
         rows, places = (self.attributes[owners] != NONE).nonzero().unbind(1)
         olds, found = self.attributes[owners[rows], places], []
         relations, starts = self._catalogue.relations[olds], self._catalogue.relation_starts
@@ -120,7 +125,7 @@ class SwapSpace(Space):
     def _larger(self, owners: Tensor, size: int, limits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each other item, the sets among the single swaps that it offers."""
         firsts, counts = self._slots
-        replaceable = counts[owners][:, self._catalogue.relations[:-1]] * ~self._is_own[owners]
+        replaceable = counts[owners][:, self._catalogue.relations[:-1]] * self._is_new[owners]
         singles = (self._catalogue.to_attributes @ replaceable.T.double()).T
         singles = singles * (self._shared[owners] > 0)
         blocked = count_subsets(singles, size).sum(dim=1) > _OVERDRAW * limits
@@ -208,16 +213,20 @@ class SwapSpace(Space):
         logits = policy.walk_logits(query, walk_features(self.cases, walks, hops, overlaps))
         return walks, logits.masked_fill(walks[..., 0, TYPE] == NONE, MASKED)
 
-    def guided(self, count: int, policy: Policy) -> Tensor:
-        logits, query = policy.attend(view_of(self.cases, self.attributes, swaps=True))
+    def _attend(self, policy: Policy) -> tuple[Tensor, Tensor]:
+        view = view_of(self.cases, policy, self.attributes, edits_item=True, swaps=True)
+        return policy.attend(view)[:2]
+
+    def guided(self, count: int, policy: Policy) -> Proposer:
+        logits, query = self._attend(policy)
         drawn = drawn_orders(logits, self.cases.noise(0, _FIRST_HOPS, logits.shape[1]))
         orders = torch.cat([self._each_first(logits), drawn], dim=1)
         walks, logits = self._rated(policy, query, orders)
-        return best_distinct(walks.flatten(1, 2), logits.flatten(1), count)
+        return in_turn(best_distinct(walks.flatten(1, 2), logits.flatten(1), count))
 
-    def episodes(self, policy: Policy) -> list[tuple[Tensor, Tensor]]:
+    def episodes(self, policy: Policy) -> Episodes:
         """An order is judged by its likeliest walk. Walks compete across orders, as in use."""
-        first, query = policy.attend(view_of(self.cases, self.attributes, swaps=True))
+        first, query = self._attend(policy)
         orders = drawn_orders(first, self.cases.noise(0, _ORDERS, first.shape[1]))
         walks, second = self._rated(policy, query, orders)
         rows, best = positions(len(walks), walks)[:, None], second.argmax(dim=2)
@@ -227,9 +236,9 @@ class SwapSpace(Space):
         return [
             (
                 log_probabilities(first, orders, self.max_sizes[:, None]),
-                walks[rows, positions(_ORDERS, rows), best],
+                self.margins_of_all(walks[rows, positions(_ORDERS, rows), best]),
             ),
-            (second.gather(1, drawn), walks.flatten(1, 2)[rows, drawn]),
+            (second.gather(1, drawn), self.margins_of_all(walks.flatten(1, 2)[rows, drawn])),
         ]
 
     def support(self, owners: Tensor, changes: Tensor) -> Tensor:
@@ -238,7 +247,7 @@ class SwapSpace(Space):
 
     def scope(self, case: Case) -> str:
         edits = "swaps of its attributes for those of one item with which it shares an attribute"
-        return edits + wording.relation_limits(self.question)
+        return edits + wording.attribute_limits(self.question)
 
     def describe(self, case: Case, changes: Sequence[Change]) -> Description:
         """It names an item that has all the new values: one without the old, and most like this."""
@@ -257,4 +266,9 @@ class SwapSpace(Space):
             paths += self.tastes.paths(case.row, witnesses, (old,), case.item)
         condition = f"{wording.condition(False, clauses)} (as in {graph.titles[item]})"
         counterfactual = {"item": graph.items[item], "relation": relation, "value": value}
-        return Description(condition, paths, counterfactual)
+        names = [
+            f'the {wording.attribute_label(graph, old)} rather than "{graph.attributes[new][1]}"'
+            for old, new in zip(olds.tolist(), news.tolist(), strict=True)
+        ]
+        summary = self.inquiry.wording.of_list("swap", names, graph.titles[case.item])
+        return Description(condition, summary, paths, changes, olds.tolist(), counterfactual)

@@ -21,6 +21,7 @@ from kgcausal.fairness.probes import FEWEST_PROBED, probe_auc, probed_users
 from kgcausal.fairness.user_groups import Grouping, UserGroups
 from kgcausal.graph import Edit
 from kgcausal.models import LightGCN, Recommender
+from kgcausal.models.external.history_model import HistoryModel
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import Lists, rank_users
 
@@ -123,7 +124,8 @@ class Exposure(_OnDisparity):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._bonuses = GroupBonuses(_editable(task.model), task.item_groups(), task.k, task.seed)
+        model = task.model if isinstance(task.model, HistoryModel) else _editable(task.model)
+        self._bonuses = GroupBonuses(model, task.item_groups(), task.k, task.seed)
 
     def model_at(self, strength: float) -> Recommender:
         return self._bonuses(strength)

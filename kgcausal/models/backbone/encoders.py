@@ -17,7 +17,6 @@ from kgcausal.models.parameters import Draws
 from kgcausal.models.sparse import SparseOperator
 
 HOPS = 3
-_FREQUENCY_POWER = 0.3  # common attributes speak louder than those that are almost an id
 _IDLE_SCALE = 0.1  # at full strength, training would use idle attributes to memorise items
 _INITIAL_POPULARITY = 0.3
 
@@ -44,13 +43,11 @@ def vocabulary(
     for _ in range(hops - 1):
         frontier = np.bincount(value_of, frontier, facts.shape[0]) @ facts
         holders = holders + frontier
-    holders = holders.clip(max=len(graph.items))
     # An attribute of one item would be that item's id under another name.
     read = shared = (holders >= 2) & (hops > 0)
     for _ in range(hops - 1):
         read = read | ((facts @ read.astype(np.float64))[value_of] * holders > 0)
-    typical = max(holders[shared].sum() / max(shared.sum(), 1), 1)
-    scales: Floats = np.where(shared, (holders / typical) ** _FREQUENCY_POWER, 0.0)
+    scales: Floats = shared.astype(np.float64)
     if read.any():
         scales[idle_attributes(graph)] *= _IDLE_SCALE
     cells = graph.user_vocabulary

@@ -35,7 +35,8 @@ def wrap(
 
     Args:
         forward: Gets `graph`, or an edited copy of it. It returns users x items scores, or the
-            users' and the items' vectors, as a pair or by node type.
+            users' and the items' vectors, as a pair or by node type, or as PyG's link predictors
+            do, a score for each pair in `edge_label_index`.
         graph: A KnowledgeGraph, or PyG's HeteroData.
         decoder: Scores rows of user and item vectors. By default, their dot product.
         interaction: For HeteroData: the edge type from users to items.

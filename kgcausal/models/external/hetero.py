@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
 
 from kgcausal.base.errors import KgcausalError
 from kgcausal.graph import KnowledgeGraph
@@ -13,6 +19,8 @@ from kgcausal.models.external.outputs import Decoder, Output, evaluating, order_
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
+
+_PAIRS_TRIED = 3
 
 
 class HeteroRun:
@@ -26,16 +34,28 @@ class HeteroRun:
         decoder: Decoder | None,
         hops: int | None,
     ) -> None:
-        self._forward = forward
+        self._forward, self._arguments = forward, _needed_arguments(forward)
         self.data = data
         self.link = link
         self.decoder = decoder
         self.hops = hops
         self.order = order_of(link.graph, link.typed.ids[link.user], link.typed.ids[link.item])
 
-    def raw(self, data: HeteroData) -> Any:
+    def _called(self, data: HeteroData, pairs: Tensor) -> Any:
+        """A link predictor reads the pairs to score from the data, or takes them as an argument."""
+        data, key = copy.copy(data), self.link.interaction
+        data[key].edge_label_index = pairs = pairs.to(data[key].edge_index.device)
+        data[key].edge_label = torch.zeros_like(pairs[0], dtype=torch.float32)
         with evaluating(self._forward):
-            raw = self._forward(data)
+            if self._arguments <= 1:
+                return self._forward(data)
+            arguments = data.collect("x", allow_empty=True), data.edge_index_dict, pairs
+            return self._forward(*arguments[: self._arguments])
+
+    def raw(self, data: HeteroData) -> Any:
+        raw = self._called(data, torch.zeros(2, _PAIRS_TRIED, dtype=torch.int64))
+        if isinstance(raw, Tensor) and raw.shape in ((_PAIRS_TRIED,), (_PAIRS_TRIED, 1)):
+            return partial(self._called, data)
         if isinstance(raw, Mapping):
             for kind in {self.link.user, self.link.item} - raw.keys():
                 raise KgcausalError(f"the model gives no vectors for the type {kind!r}")
@@ -45,3 +65,9 @@ class HeteroRun:
     def __call__(self, graph: KnowledgeGraph) -> Output:
         data = edited(self.data, self.link.differences(graph))
         return Output(self.raw(data), self.order, self.decoder)
+
+
+def _needed_arguments(forward: Callable[..., Any]) -> int:
+    function = forward.forward if isinstance(forward, nn.Module) else forward
+    parameters = inspect.signature(function).parameters.values()
+    return sum(one.default is one.empty and one.kind < one.VAR_POSITIONAL for one in parameters)

@@ -17,6 +17,7 @@ from kgcausal.base.errors import KgcausalError, ScoreError
 from kgcausal.graph import KnowledgeGraph
 
 ROUND_OFF = 1e-4  # of the scores' spread: what float32 and the order of sums may account for
+UNSTEADY = "the model gives other scores each time: call its eval() first"
 
 Decoder = Callable[[Tensor, Tensor], Tensor]  # users' and items' vectors, row by row, to scores
 
@@ -56,10 +57,8 @@ class Output:
         """Minus infinity for what the model does not know, which no list then holds."""
         rows, columns = self._order.users[users], self._order.items
         scores = self._rows(rows.clip(min=0)).double().cpu()[:, columns.clip(min=0)]
-        if torch.isnan(scores).any() or torch.isposinf(scores).any():
-            raise ScoreError("the model gives scores that are NaN or infinite")
         unknown = torch.from_numpy((rows < 0)[:, None] | (columns < 0))
-        return scores.masked_fill_(unknown, -torch.inf)
+        return check_scores(scores).masked_fill_(unknown, -torch.inf)
 
     def user_vectors(self) -> Floats | None:
         if self.vectors is None:
@@ -86,6 +85,17 @@ class Output:
             return self._decoder(users[user].expand(len(items), -1), items)
         items = torch.arange(self._order.shape[1])
         return self._raw(torch.stack([torch.full_like(items, user), items]))
+
+
+def check_scores(scores: Tensor) -> Tensor:
+    if scores.numel() and not scores.max() < torch.inf:
+        raise ScoreError("the model gives scores that are NaN or infinite")
+    return scores
+
+
+def check_graph(graph: object) -> None:
+    if not isinstance(graph, KnowledgeGraph):
+        raise KgcausalError(f"give the model's KnowledgeGraph, not a {type(graph).__name__}")
 
 
 def _tensor(values: Any) -> Tensor:

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from kgcausal.base.arrays import Floats, Ints
 from kgcausal.base.errors import KgcausalError, ScoreError
-from kgcausal.graph import EdgeType, KnowledgeGraph
+from kgcausal.graph import EdgeType, Interactions, KnowledgeGraph
 from kgcausal.models.external.hetero import HeteroRun
-from kgcausal.models.external.outputs import Output, agree
+from kgcausal.models.external.outputs import UNSTEADY, Output, agree
 from kgcausal.models.recommender import Recommender, Tensors
 
 _USERS_TRIED = 16
@@ -32,7 +32,7 @@ class Wrapped(Recommender):
         # These stand in for the weights, by which an export that resumes knows its model.
         self.weights = {"scores": self.score_users(self._tried)}
         if self._differs(graph):
-            raise KgcausalError("the model gives other scores each time: call its eval() first")
+            raise KgcausalError(UNSTEADY)
         self._edge_types = frozenset(edge_type for edge_type in EdgeType if self._reads(edge_type))
         self.test_attributes()
 
@@ -52,6 +52,18 @@ class Wrapped(Recommender):
     @property
     def responds_to(self) -> frozenset[EdgeType]:
         return self._edge_types
+
+    @property
+    def reads_order(self) -> bool:
+        return self.cached(Wrapped._differs_backwards)
+
+    def _differs_backwards(self) -> bool:
+        graph = self.graph
+        if self.hetero is not None:
+            return False
+        train = Interactions.in_log(graph.train.log.reversed(), graph.positives)
+        backwards = self._run(replace(graph, train=train)).scores(self._tried)
+        return not agree(self.score_users(self._tried), backwards)
 
     @property
     def user_columns(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 import { offerAudit } from "./audit.js";
 import { $, element, get, onSubmit, options, post } from "./shared.js";
 
-const KINDS = { attribute: "item_attributes", modality: "modalities", history: "interactions", swap: "item_attributes" };
+const KINDS = { taste: "interactions", history: "interactions", attribute: "item_attributes", modality: "modalities", swap: "item_attributes" };
 const state = { user: null, edits: [], first: new Map(), item: null, why: null };
 const titles = new Map();
 const still = matchMedia("(prefers-reduced-motion: reduce)");
@@ -117,6 +117,7 @@ async function explain(item) {
   remember([facts, ...await Promise.all(unknown.map((edit) => get("item", { item: edit.item })))]);
   Object.assign(state, { item, why: explanation });
   $("why-title").textContent = `Why ${explanation.question === "why" ? "" : "not "}${facts.title}?`;
+  $("summary").textContent = explanation.summary;
   $("sentence").textContent = explanation.text;
   $("proof").textContent = proof + (state.edits.length ? " It starts from your changes so far." : "");
   $("drawing").innerHTML = svg ?? ""; // the server has escaped its text
