@@ -86,7 +86,7 @@ def run(model, cases, baseline):
 
 
 def row(name, model, results, seconds):
-    figures = quality(model, results)
+    figures = quality(model, results, retrainings=0)
     shares = {key: f"{figures[key]:.1%}" for key in ("validity", "necessity", "sufficiency")}
     return {
         "explainer": name,
@@ -109,7 +109,7 @@ def main():
     model = fitted(REFERENCE[0])
     explainer = kc.Explainer(model)
     users, others = some_users(model, USERS)
-    tuning = list(explainer.explain_all(others[:TUNING_USERS], kind="attribute"))
+    tuning = list(explainer.explain_all(others[:TUNING_USERS], kind="attribute", commonplace=True))
     check_same_model(model, tuning[0])
     rows = []
     for name, options in (
@@ -117,11 +117,14 @@ def main():
         ("kgcausal", {}),
     ):
         cases, seconds = timed(
-            list, explainer.explain_all(users, kind="attribute", jobs=1, **options)
+            list,
+            explainer.explain_all(users, kind="attribute", commonplace=True, jobs=1, **options),
         )
         rows.insert(0, row(name, model, cases, seconds / len(cases)))
     for name, variants in BASELINES.items():
-        tried = [quality(model, run(model, tuning, variant)[0]) for variant in variants]
+        tried = [
+            quality(model, run(model, tuning, variant)[0], retrainings=0) for variant in variants
+        ]
         best = max(range(len(tried)), key=lambda n: (tried[n]["validity"], -tried[n]["size"]))
         rows.append(row(name, model, *run(model, cases, variants[best])))
     show(f"`attribute` explanations on {REFERENCE[0]}: top 10 of {USERS} users", rows)
@@ -131,7 +134,7 @@ def main():
     saliency = np.median(
         [timed(edge_mask, module, CaptumExplainer("Saliency"), x)[1] for _ in range(7)]
     )
-    results, seconds = timed(list, explainer.explain_all(kind="attribute"))
+    results, seconds = timed(list, explainer.explain_all(kind="attribute", commonplace=True))
     ours = seconds / len(results)
     print(f"\nOne saliency pass through PyG's LightGCN: {saliency * 1e3:.0f} ms.")
     print(f"One of ours in bulk: {ours * 1e3:.2f} ms, which is {saliency / ours:,.0f} times less.")

@@ -3,6 +3,7 @@
 Name parts to run only those: default, outside, speed, others, summaries.
 """
 
+import re
 import sys
 from itertools import combinations, product
 
@@ -35,6 +36,12 @@ def holds(model, why):
     return not is_listed(*question, why.edits) and all(is_listed(*question, s) for s in subsets)
 
 
+def is_bland(why):
+    words = r"(decade|language|country) .*|subject (\d{4}s?|[\w-]+-language|American|British) films"
+    names = [" ".join(one.values()) for one in why.attributes]
+    return bool(names) and all(re.fullmatch(words, name) for name in names)
+
+
 def table_of(results):
     rows = [(w.kind, w.status, w.minimality, w.search, len(w.summary.split())) for w in results]
     table = pd.DataFrame(rows, columns=["kind", "status", "minimality", "search", "words"])
@@ -42,9 +49,7 @@ def table_of(results):
 
 
 def judged(model, users, train=None, retrainings=3, count=JUDGED):
-    results, seconds = timed(
-        list, kc.Explainer(model).explain_all(some_users(model, users)[0], jobs=1)
-    )
+    results = list(kc.Explainer(model).explain_all(some_users(model, users)[0], jobs=1))
     table, rng = table_of(results), np.random.default_rng(0)
     found = [results[row] for row in rng.permutation(np.flatnonzero(table.found))]
     sample = found[:count]
@@ -53,6 +58,7 @@ def judged(model, users, train=None, retrainings=3, count=JUDGED):
         "found or popular": table.status.isin(["found", "popular"]).mean(),
         **{f"`{kind}`": (table.kind == kind).mean() for kind in ("taste", "history", "attribute")},
         "`popular`": (table.status == "popular").mean(),
+        "only a date, language or country": np.mean([is_bland(why) for why in found]),
         "by the sampler": (table.search[table.found] == "policy").mean(),
         "`minimum`": table.minimum[table.found].mean(),
         "random flips": figures["random_flips"],
@@ -64,7 +70,6 @@ def judged(model, users, train=None, retrainings=3, count=JUDGED):
         "retrained": figures["retrained"],
         "hold and are minimal": f"{sum(holds(model, why) for why in sample)} of {len(sample)}",
         "words, 95th percentile": f"{table.words.quantile(0.95):.0f}",
-        "ms": f"{seconds / len(results) * 1e3:.1f}",
     }
 
 
@@ -110,6 +115,12 @@ def speed():
         runs = [timed(list, explainer.explain_all(users, kind=kind)) for _ in range(3)]
         each = np.median([seconds / len(results) for results, seconds in runs])
         rows.append({"job": f"{name}, bulk `{kind}`", "ms": f"{each * 1e3:.2f}"})
+    graph = load(REFERENCE[0])
+    for label, train in trainers(graph).items():
+        explainer = kc.Explainer(model := train(graph, 0))
+        results, seconds = timed(list, explainer.explain_all(some_users(model, 100)[0]))
+        each = seconds / len(results)
+        rows.append({"job": f"{REFERENCE[0]}, {label}, bulk `auto`", "ms": f"{each * 1e3:.1f}"})
     model = fitted(REFERENCE[1])
     explainer, lists = kc.Explainer(model), model.recommend().sample(2001, random_state=0)
     seconds = [timed(explainer.explain, *pair)[1] for pair in lists[["user", "item"]].to_numpy()]

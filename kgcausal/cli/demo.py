@@ -1,6 +1,7 @@
 """kgcausal demo"""
 
 import shlex
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -48,11 +49,14 @@ def demo(
     report.save(out / "audit.json")
     report.save(out / "audit.html")
 
-    user, item = explanations[0].user, explanations[4].item
+    tastes = [why for why in explanations if why.kind == "taste"]
+    user = Counter(why.user for why in tastes).most_common(1)[0][0]
+    tastes = [why for why in tastes if why.user == user]
+    item = tastes[-1].item
     likes = ", ".join(f"{relation} {value}" for relation, value in sorted(world.likes[user]))
     print(f"In this world, user {user} really likes: {likes}. The model is not told.\n")
     others = [explainer.explain(user, item, kind=kind) for kind in ("history", "attribute")]
-    for why in explanations[:2] + others:
+    for why in tastes[:2] + others:
         print(explanation_text(why), end="\n\n")
     named = [attribute for why in explanations for attribute in why.attributes]
     true = sum((one["relation"], one["value"]) in world.causes for one in named)

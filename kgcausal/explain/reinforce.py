@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from itertools import cycle
 
@@ -25,12 +26,12 @@ from kgcausal.whatif.scorer import Scorer
 
 _USERS = 200
 # The steps, and the cases in each: with a fast path, for batches of histories, and by plain passes.
-_FAST, _BATCHED, _PLAIN = (120, 12), (200, 12), (40, 4)
+_FAST, _BATCHED, _PLAIN = (120, 12), (400, 12), (40, 4)
 _MAX_EDITS = (1, 2, 3, 5, 5, 8)  # each step draws one
-_TRIED = 2  # walks for each case, when weights are compared
+_ROUNDS = (1, 1, 2)  # of walks for each case, when weights are compared
 _FLIP = 0.1
 _ENTROPY = 0.02
-_SETTINGS = Settings(learning_rate=0.03, weight_decay=0.0, validate_every=20, patience=100)
+_LEARNING_RATE, _VALIDATIONS = 0.03, 5
 
 
 def untrained_policy(model: Recommender, vectors: Tensor | None = None) -> Policy:
@@ -69,13 +70,29 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         return torch.stack([_reinforce(space, *one) for one in space.episodes(policy)]).sum()
 
     def quality(policy: Policy) -> float:
-        """REINFORCE can drift to walks that change nothing, so the best weights seen are kept."""
-        return sum(_best_reward(space, policy) for space in watched)
+        """REINFORCE can drift to walks that change nothing, so the best weights seen are kept.
 
-    watched = [sample(3 * count) for _ in range(max(len(kinds), steps // 30))]
-    return train(
-        policy, loss, _SETTINGS, validate=quality, steps=steps, description="Training the sampler"
-    ).network
+        A space remembers the answers that it got, so each comparison has new ones.
+        """
+        return sum(_flips(type(space)(space.cases), policy) for space in watched)
+
+    watched = [sample(4 * count) for _ in range(max(len(kinds), steps // 25))]
+    start, before = copy.deepcopy(policy), quality(policy.requires_grad_(False))
+    settings = Settings(
+        learning_rate=_LEARNING_RATE,
+        weight_decay=0.0,
+        validate_every=steps // _VALIDATIONS,
+        patience=steps,
+    )
+    trained = train(
+        policy.requires_grad_(),
+        loss,
+        settings,
+        validate=quality,
+        steps=steps,
+        description="Training the sampler",
+    )
+    return trained.network if trained.score >= before else start
 
 
 def _rewards(space: Space, margins: Tensor) -> Tensor:
@@ -84,9 +101,14 @@ def _rewards(space: Space, margins: Tensor) -> Tensor:
     return _FLIP * (margins < 0) - (margins / spreads).arcsinh()
 
 
-def _best_reward(space: Space, policy: Policy) -> float:
-    walks = space.guided(_TRIED, policy)(space.cases.margins[:, None][:, :0], _TRIED)
-    return float(_rewards(space, space.margins_of_all(walks)).amax(dim=1).mean())
+def _flips(space: Space, policy: Policy) -> float:
+    """The share that a short search flips; margins only break ties."""
+    propose, heard = space.guided(sum(_ROUNDS), policy), space.cases.margins[:, None][:, :0]
+    for count in _ROUNDS:
+        if (walks := propose(heard, count)).shape[1]:
+            heard = torch.cat([heard, space.margins_of_all(walks)], dim=1)
+    best = heard.amin(dim=1, keepdim=True)
+    return float(((best < 0) + _FLIP * _rewards(space, best)).mean())
 
 
 def _reinforce(space: Space, log_probabilities: Tensor, margins: Tensor) -> Tensor:

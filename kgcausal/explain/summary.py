@@ -144,7 +144,9 @@ class Wording(Options):
             label = relation_label(relation)
             usual = self.phrases.get(relation) or _PHRASES.get(label.lower(), _ANY_RELATION)
             phrase = usual if via == () else _THROUGH if via and len(via) == 1 else _FURTHER
-            if said and (conjunction == "and" or said[-1].startswith(noun)):
+            if conjunction == "and":  # each phrase narrows those before it
+                noun = said.pop() if said else noun
+            elif said and said[-1].startswith(noun):
                 phrase = phrase.removeprefix("{items} ")
             quote = '"' * ('"{value}"' in phrase)
             parts = {"relation": label, "value": f"{quote} {conjunction} {quote}".join(names)}

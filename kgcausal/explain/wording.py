@@ -82,7 +82,7 @@ def relation_limits(question: Question) -> str:
 
 
 def attribute_limits(question: Question) -> str:
-    return relation_limits(question) + ", none of them commonplace" * (not question.commonplace)
+    return relation_limits(question) + " (commonplace ones aside)" * (not question.commonplace)
 
 
 def not_found(scope: str, listed: bool, proven: bool, title: str, k: int) -> str:
@@ -108,7 +108,7 @@ def popular(title: str, k: int, share: float, users: int, without_history: bool)
 def proof(why: Explanation) -> str:
     """What the answer proves."""
     return {
-        "minimum": f"Checked on the model. Minimum: no smaller set of {why.scope} does this.",
+        "minimum": f"Checked on the model. Minimum: no smaller set does this, among {why.scope}.",
         "minimal": "Checked on the model. Minimal: no part of these changes does this alone.",
         "none_exists": "Proven: every such set was scored or ruled out.",
         "popular": "Counted on the model. It is not proven that nothing else would remove it.",

@@ -21,7 +21,7 @@ def explanation_text(why: Explanation) -> str:
     proof = why.minimality or why.status.replace("_", " ")
     lines = [f"User {why.user}, item {why.item} ({why.kind}, {proof}): {why.summary}"]
     lines += [f"  {why.text}"]
-    lines += [f"  No smaller set of {why.scope} does this."] * (
+    lines += [f"  No smaller set does this, among {why.scope}."] * (
         why.minimality == "minimum" and len(why.attributes or why.edits) > 1
     )
     lines += [f"  Or: {other.text}" for other in why.alternatives]

@@ -19,6 +19,7 @@ from typing import Any
 
 import torch
 from loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
 
 # A forked worker starts at once and shares the model's memory. Elsewhere a worker imports torch
 # and the caller's main module again.
@@ -64,6 +65,7 @@ def _start(work: Callable[..., Any] | bytes) -> None:
         _let_go_of_sockets()
         gc.freeze()  # a collection would write to, and so copy, all of the parent's objects
     torch.set_num_threads(1)
+    threadpool_limits(1)  # after a fork, any library's OpenMP would wait for threads that are gone
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_leave_with_parent, daemon=True).start()

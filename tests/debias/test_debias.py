@@ -121,8 +121,8 @@ def contexts():
 
 
 def test_cadsi_adjusts_for_the_context(contexts):
-    """The share that it closes varies by about 0.15 from world to world, so three are pooled."""
-    others = [kc.datasets.simulate_contexts(seed=seed) for seed in (8, 9)]
+    """The share that it closes varies by about 0.15 from world to world, so five are pooled."""
+    others = [kc.datasets.simulate_contexts(seed=seed) for seed in (5, 6, 8, 9)]
     fits = [(study, kc.CaDSI(context=CONTEXT, **CPU).fit(study.confounded)) for study in others]
     figures = [
         [one.evaluate()["ndcg"] for one in (model, *(kc.LightGCN(**CPU).fit(g) for g in graphs))]

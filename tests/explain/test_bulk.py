@@ -65,6 +65,7 @@ def test_a_killed_run_goes_on_where_it_stopped(model, model_file, tmp_path, run,
     out = tmp_path / "why.jsonl"
     out.write_text("the last good result")
     arguments = ["explain", str(model_file), "--out", str(out), "--batch-size", "2"]
+    arguments += [f"--user={user}" for user in range(1, 121)]
     process = subprocess.Popen([sys.executable, "-m", "kgcausal", *arguments, "--jobs", "2"])
     while not any(path.stat().st_size > 200_000 for path in tmp_path.glob("*.partial")):
         assert process.poll() is None
@@ -81,10 +82,10 @@ def test_a_killed_run_goes_on_where_it_stopped(model, model_file, tmp_path, run,
         "batches",
         lambda s, users, *a, **k: asked.append(users) or batches(s, users, *a, **k),
     )
-    expected = list(kc.Explainer(model).explain_all())
+    expected = list(kc.Explainer(model).explain_all(range(1, 121)))
     del asked[:]
     assert f"{sum(why.found for why in expected):,} found" in run(*arguments).err
-    assert len(asked[0]) < len(model.graph.users) - 5
+    assert len(asked[0]) < 120 - 5
     assert lines_of(out) == [why.to_dict() for why in expected]
     assert [path.name for path in tmp_path.iterdir()] == ["why.jsonl"]
 

@@ -35,7 +35,7 @@ def test_a_minimum_says_among_what(model):
         for why in kc.Explainer(model).explain_all("7", kind="attribute")
         if why.minimality == "minimum"
     )
-    assert "that also occur in your history, none of them commonplace" in proof(why)
+    assert "that also occur in your history (commonplace ones aside)" in proof(why)
 
 
 @pytest.fixture(scope="module")

@@ -12,11 +12,11 @@ from kgcausal.explain.explanation import Explanation
 K = 3
 
 
-def edit_sets(graph, user, item, kind, size, why_not=False, listed=()):
+def edit_sets(graph, user, item, kind, size, why_not=False, listed=(), commonplace=False):
     """The contract's edit spaces, written out naively."""
     own, history = graph.attributes_of(item), graph.history(user)
     familiar = sorted({pair for other in history for pair in graph.attributes_of(other)})
-    named = {pair for pair in {*familiar, *own} if not is_commonplace(graph, user, pair)}
+    named = {p for p in {*familiar, *own} if commonplace or not is_commonplace(graph, user, p)}
     op = "add" if why_not else "remove"
     if kind == "attribute":
         pairs = [pair for pair in familiar if (pair in own) != why_not and pair in named]
@@ -53,10 +53,12 @@ def key(edits):
     return frozenset(value for edit in edits for value in edit.items())
 
 
-def flipping(model, why: Explanation, kind, size):
+def flipping(model, why: Explanation, kind, size, commonplace=False):
     why_not = why.question == "why_not"
     listed = top(model, why.user, why.k)
-    for edits in edit_sets(model.graph, why.user, why.item, kind, size, why_not, listed):
+    for edits in edit_sets(
+        model.graph, why.user, why.item, kind, size, why_not, listed, commonplace
+    ):
         if (why.item in top(model, why.user, why.k, edits)) == why_not:
             yield edits
 
@@ -144,7 +146,7 @@ def test_small_budgets_claim_no_more_than_they_show(kind, search):
 def minimal_sets(model, why, kind):
     found = []
     for size in range(1, 6):
-        for edits in flipping(model, why, kind, size):
+        for edits in flipping(model, why, kind, size, commonplace=True):
             if not any(all(edit in edits for edit in smaller) for smaller in found):
                 found.append(edits)
     return found
@@ -153,7 +155,9 @@ def minimal_sets(model, why, kind):
 @pytest.mark.parametrize("kind", ["attribute", "history"])
 def test_alternatives_are_all_the_minimal_sets(kind):
     model, most = random_model(6, attributes=7), 0
-    for why in kc.Explainer(model).explain_all(["u0", "u2", "u3"], K, kind, alternatives=50):
+    for why in kc.Explainer(model).explain_all(
+        ["u0", "u2", "u3"], K, kind, alternatives=50, commonplace=True
+    ):
         answers = [why, *why.alternatives] if why.found else []
         expected = minimal_sets(model, why, kind)
         assert Counter(key(a.to_dict()["edits"]) for a in answers) == Counter(map(key, expected))
@@ -166,7 +170,9 @@ def test_alternatives_are_all_the_minimal_sets(kind):
 def test_costs_give_the_cheapest_minimal_set():
     model, costs = random_model(6, attributes=7), {"a": 5.0, "b": 1.0, "c": 0.4}
     claims = set()
-    for why in kc.Explainer(model).explain_all(k=K, kind="attribute", costs=costs):
+    for why in kc.Explainer(model).explain_all(
+        k=K, kind="attribute", costs=costs, commonplace=True
+    ):
         if why.found:
             sets = minimal_sets(model, why, "attribute")
             cheapest = min(sum(costs[edit["relation"]] for edit in edits) for edits in sets)

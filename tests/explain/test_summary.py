@@ -28,6 +28,12 @@ def test_tastes_read_naturally(attributes, count, expected):
     assert FILMS.of_taste(reasons, count, "B") == f"Because you watched {expected}"
 
 
+def test_an_item_is_said_to_have_only_what_its_example_has():
+    reasons = [Reason("director", "Lee", ["A"]), Reason("genre", "War", ["C", "A"])]
+    summary = FILMS.of_attributes([*reasons, Reason("genre", "Drama", ["C"])], "B")
+    assert summary == "Because it is another War film directed by Lee, like A."
+
+
 @pytest.mark.parametrize("words", [1, 9, 40])
 @pytest.mark.parametrize("kind", ["auto", "history", "attribute", "swap"])
 def test_no_summary_is_long_or_has_ranks(model, kind, words):

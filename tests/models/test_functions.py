@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import urllib3
 from fastapi.testclient import TestClient
-from helpers import assert_holds, neighbours_of, top
+from helpers import assert_holds, neighbours_of, serving, top
 from implicit.als import AlternatingLeastSquares
 from implicit.bpr import BayesianPersonalizedRanking
 from scipy.sparse import csr_matrix
@@ -327,5 +328,22 @@ def test_lenskit_gives_its_own_lists(graph, name):
     theirs = lenskit.recommend(pipeline, ItemList(list(map(int, history))), 10).ids()
     assert model.recommend_for(history)["item"].tolist() == list(map(str, theirs))
     assert_holds(
-        model, next(why for why in kc.Explainer(model).explain_all("7") if why.kind == "taste")
+        model,
+        next(why for why in kc.Explainer(model).explain_all(range(1, 5)) if why.kind == "taste"),
     )
+
+
+def test_als_that_has_used_threads_is_served(tmp_path, monkeypatch):
+    """Its OpenMP hangs in a forked worker, unless that keeps to one thread."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    (tmp_path / "mine.py").write_text(
+        "import kgcausal as kc, implicit.als, scipy.sparse, warnings\n"
+        "warnings.simplefilter('ignore')\n"
+        "graph = kc.datasets.simulate_films(100, 80).graph\n"
+        "als = implicit.als.AlternatingLeastSquares(8, num_threads=2, use_gpu=False)\n"
+        "als.fit(scipy.sparse.csr_matrix(graph.to_scipy()), show_progress=False)\n"
+        "model = kc.from_implicit(als, graph)\n"
+    )
+    with serving(f"{tmp_path / 'mine.py'}:model", "--workers", "1") as address:
+        reply = urllib3.request("GET", f"{address}api/recommend?user=7", timeout=30, retries=False)
+    assert len(reply.json()["items"]) == 10

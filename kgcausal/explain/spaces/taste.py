@@ -177,8 +177,8 @@ class TasteSpace(SubsetSpace):
     def scope(self, case: Case) -> str:
         hops = self.question.hops
         which = f"attributes within {hops} hops of it" if hops > 1 else "attributes of the item"
-        removal = "with all history items that have one removed, if those are at most half"
-        return f"{which}{wording.attribute_limits(self.question)}, {removal}"
+        removal = "whose items in your history are removed and are at most half of it"
+        return f"{which}{wording.attribute_limits(self.question)} {removal}"
 
     def describe(self, case: Case, changes: Sequence[Change]) -> Description:
         graph, tastes, catalogue = self.graph, self.tastes, self.inquiry.catalogue

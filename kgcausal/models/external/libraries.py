@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -70,6 +72,11 @@ def from_lenskit(model: Any, graph: KnowledgeGraph) -> HistoryModel:
     return HistoryModel(function, graph, None)
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def _values(graph: KnowledgeGraph, column: str) -> csr_array:
     if column not in graph.train.data or graph.train.data[column].dtype.kind not in "fiu":
         raise KgcausalError(f"the interactions have no column of numbers named {column!r}")
@@ -80,7 +87,7 @@ class _Implicit:
     def __init__(
         self, model: Any, graph: KnowledgeGraph, item_ids: Axis, confidence: str | None
     ) -> None:
-        self._model = model = model.to_cpu() if hasattr(model, "to_cpu") else model
+        self._model = model = model.to_cpu() if hasattr(model, "to_cpu") else copy.copy(model)
         self._folds_in = hasattr(model, "regularization") and hasattr(model, "partial_fit_users")
         if not (self._folds_in or hasattr(model, "similarity")):
             raise KgcausalError(
@@ -89,6 +96,7 @@ class _Implicit:
             )
         if (weights := model.item_factors if self._folds_in else model.similarity) is None:
             raise KgcausalError("the model is not fitted: call its fit first")
+        model.num_threads = 0  # as many as the process allows, which in a forked worker is one
         if item_ids is None and weights.shape[0] != len(graph.items):
             raise KgcausalError(
                 f"the model has {weights.shape[0]:,} items and the graph {len(graph.items):,}: "
@@ -100,7 +108,6 @@ class _Implicit:
         self._keys = torch.from_numpy(keys).double() if self._folds_in else csr_array(keys)
         self._unknown = torch.from_numpy(np.flatnonzero(self._columns < 0))
         self._confidence = None if confidence is None else _values(graph, confidence)
-        self._threads = ThreadpoolController()
 
     def __call__(self, histories: Histories) -> Tensor:
         known = histories.select(self._columns[histories.items] >= 0)
@@ -112,7 +119,7 @@ class _Implicit:
         shape = rows.shape[0], self._width
         theirs = csr_matrix((rows.data, (rows.row, self._columns[rows.col])), shape)
         if self._folds_in:
-            with self._threads.limit(limits=1, user_api="blas"):  # as implicit asks
+            with _thread_pools().limit(limits=1, user_api="blas"):  # as implicit asks
                 users = self._model.recalculate_user(np.arange(shape[0]), theirs)
             scores = torch.from_numpy(users).double() @ self._keys.T
         else:
