@@ -16,7 +16,8 @@ import kgcausal as kc
 from kgcausal.explain import quality
 from kgcausal.explain.quality import is_listed
 
-USERS, JUDGED = 1000, 240  # one explanation is judged for each of so many users
+USERS, JUDGED = 1000, 210  # so many found explanations are judged
+RETRAININGS, TOGETHER = 21, 10
 WORDS = {
     "lastfm": kc.Wording(verb="listened to", item="artist", items="artists"),
     **dict.fromkeys(REFERENCE[:2], kc.Wording(verb="watched", item="film", items="films")),
@@ -48,12 +49,12 @@ def table_of(results):
     return table.assign(found=table.status == "found", minimum=table.minimality == "minimum")
 
 
-def judged(model, users, train=None, retrainings=3, count=JUDGED):
+def judged(model, users, train=None, retrainings=RETRAININGS, count=JUDGED):
     results = list(kc.Explainer(model).explain_all(some_users(model, users)[0], jobs=1))
     table, rng = table_of(results), np.random.default_rng(0)
     found = [results[row] for row in rng.permutation(np.flatnonzero(table.found))]
     sample = found[:count]
-    figures = quality(model, sample, train=train, retrainings=retrainings)
+    figures = quality(model, sample, train=train, retrainings=retrainings, together=TOGETHER)
     row = {
         "found or popular": table.status.isin(["found", "popular"]).mean(),
         **{f"`{kind}`": (table.kind == kind).mean() for kind in ("taste", "history", "attribute")},
@@ -92,7 +93,7 @@ def outside():
         graph, rows = load(name), []
         for label, train in trainers(graph).items():
             model = train(graph, 0)
-            figures = judged(model, 150, train, retrainings=6 * (label != "sequential"))
+            figures = judged(model, 150, train, retrainings=RETRAININGS * (label != "sequential"))
             ndcg = f"{model.evaluate()['ndcg']:.3f}"
             rows.append({"data": name, "model": label, "NDCG@10": ndcg, **figures})
         show("Outside models", rows)

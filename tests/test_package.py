@@ -47,7 +47,7 @@ def test_the_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True
     )
     assert printed.startswith(str(site))
-    assert "falls from 1st" in printed
+    assert "(taste, minimum): Because you watched" in printed
     out = tmp_path / "kgcausal-demo"
     assert json.loads((out / "audit.json").read_text())["users"]["gender"]["gap"]["interval"][0] > 0
     assert len((out / "explanations.jsonl").read_text().splitlines()) == 500
@@ -64,7 +64,7 @@ def test_the_readmes_commands_and_code_run(run, tmp_path, monkeypatch):
     assert len(printed) == 4
     assert "falls from" in printed[2]
     names = {}
-    exec(re.search(r"```python\n(.*?)```", readme, re.S)[1], names)
+    exec(re.search(r"```python\n(import .*?)```", readme, re.S)[1], names)
     assert names["why"].found
 
 

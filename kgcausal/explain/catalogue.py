@@ -68,6 +68,14 @@ class Catalogue:
         items = self.holders.indices[entries_of(self.holders, attributes)[1]]
         return np.bincount(items, minlength=len(self.popularity))
 
+    def likeness(self, item: int) -> Floats:
+        """Of every item to this one: the attributes that they share, weighted by rarity."""
+        own = self.graph.item_attributes.of(item)
+        owners, entries = entries_of(self.holders, own)
+        rarity = np.log(len(self.popularity) / self.frequency[own])
+        sums = np.bincount(self.holders.indices[entries], rarity[owners], len(self.popularity))
+        return sums.astype(np.float64, copy=False)
+
     def files_of(self, attribute: int, item: int | None = None) -> set[str]:
         """The files that give the attribute to this item, or to any."""
         edges = self.graph.item_attributes

@@ -27,13 +27,14 @@ class Audience:
     def __init__(self, model: Recommender) -> None:
         most = _MOST_USERS if has_fast_path(model) else _MOST_USERS_WITHOUT_FAST_PATH
         self.users = np.sort(np.random.default_rng(0).permutation(len(model.graph.users))[:most])
-        self._score, self._seen = model.score_users, model.graph.seen.matrix
         self._counts: dict[int, Ints] = {}
 
-    def counts(self, k: int) -> Ints:
+    def counts(self, model: Recommender, k: int) -> Ints:
+        """It is kept on the model, so holding that would make a cycle."""
+        seen = model.graph.seen.matrix
         if k not in self._counts:
-            items = rank_users(self._score, self._seen, self.users, k).items
-            self._counts[k] = np.bincount(items[items >= 0], minlength=self._seen.shape[1])
+            items = rank_users(model.score_users, seen, self.users, k).items
+            self._counts[k] = np.bincount(items[items >= 0], minlength=seen.shape[1])
         return self._counts[k]
 
 
@@ -42,7 +43,9 @@ def popular(cases: InquiryCases) -> dict[int, dict[str, Any]]:
     audience, (rows, items, _) = cases.inquiry.model.cached(Audience), cases.table
     counted = np.isin(cases.ranking.users[rows], audience.users)
     others = len(audience.users) - counted
-    shares = (audience.counts(cases.ranking.k)[items] - counted) / others.clip(min=1)
+    shares = (audience.counts(cases.inquiry.model, cases.ranking.k)[items] - counted) / others.clip(
+        min=1
+    )
     distinct, firsts = np.unique(rows, return_index=True)
     lists = dict(zip(distinct.tolist(), _lists_without_history(cases.take(firsts)), strict=True))
     found = {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from kgcausal.models.recommender import TRAINING
 from kgcausal.runtime.progress import progress_bar
 
 Train = Callable[[KnowledgeGraph, int], Recommender]
-_MOST_REMOVED = 0.02  # of all rows, by the explanations that share one retraining
 
 
 def is_listed(model: Recommender, user: str, item: str, k: int, edits: Edits) -> bool:
@@ -31,6 +31,7 @@ def quality(
     explanations: Iterable[Explanation],
     *,
     retrainings: int = 2,
+    together: int = 40,
     train: Train | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
@@ -39,8 +40,10 @@ def quality(
     Args:
         model: The one that they explain.
         explanations: From any explainer.
-        retrainings: How often to train again without some explanations' edges. Each time takes at
-            most one for each user. With 0, nothing is trained, not even with another seed.
+        retrainings: How often to train again without some explanations' edges. With 0, nothing is
+            trained, not even with another seed.
+        together: How many explanations, of different users, share one retraining. They disturb
+            each other, so fewer give a truer, and mostly higher, figure.
         train: Makes a model from a graph and a seed. Outside and fixed models need it for that.
         seed: For the random removals.
 
@@ -54,6 +57,7 @@ def quality(
         1.0
     """
     check_count("retrainings", retrainings, minimum=0)
+    check_count("together", together)
     explanations, rng = list(explanations), np.random.default_rng(seed)
     tally: Counter[str] = Counter(requests=len(explanations))
     removals = []
@@ -74,7 +78,9 @@ def quality(
                 drawn = [others[n] for n in rng.permutation(len(others))[: len(why.edits)]]
                 tally.update(by_chance=not is_listed(*question, drawn))
     if retrainings and removals and (train := train or _trainer_of(model)):
-        tally += _survivals(model, removals, train, retrainings)
+        tally += _survivals(
+            model, removals, train, islice(_groups(removals, together), retrainings)
+        )
 
     def ratio(part: str, whole: str) -> float | None:
         return tally[part] / tally[whole] if tally[whole] else None
@@ -107,7 +113,10 @@ def _trainer_of(model: Recommender) -> Train | None:
 
 
 def _survivals(
-    model: Recommender, explanations: Sequence[Explanation], train: Train, retrainings: int
+    model: Recommender,
+    explanations: Sequence[Explanation],
+    train: Train,
+    groups: Iterable[Sequence[Explanation]],
 ) -> Counter[str]:
     tally: Counter[str] = Counter()
     seed, graph = model.settings.seed, model.graph
@@ -115,7 +124,7 @@ def _survivals(
     for why in explanations:
         if is_listed(*(question := (other, why.user, why.item, why.k)), ()):
             tally.update(listed_for_seed=1, hold_for_seed=not is_listed(*question, why.edits))
-    for _, group in zip(range(retrainings), _groups(graph, explanations), strict=False):
+    for group in groups:
         again = train(graph.edit([edit for why in group for edit in why.edits]), seed)
         edited = {why.user for why in group}
         for why in group:
@@ -126,22 +135,19 @@ def _survivals(
     return tally
 
 
-def _groups(
-    graph: KnowledgeGraph, explanations: Sequence[Explanation]
-) -> Iterator[list[Explanation]]:
-    """At random: at most half of the users, and together a small change to the data."""
+def _groups(explanations: Sequence[Explanation], size: int) -> Iterator[list[Explanation]]:
+    """At random. Half of the users are always left alone, as the control."""
     left = [explanations[n] for n in np.random.default_rng(0).permutation(len(explanations))]
-    most = (len({why.user for why in left}) + 1) // 2
+    most = min(size, (len({why.user for why in left}) + 1) // 2)
     while left:
         group: dict[str, Explanation] = {}
-        later, items, removed = [], set(), 0
+        later, items = [], set()
         for why in left:
             changes_item = not isinstance(why.edits[0], InteractionEdit)
-            full = len(group) == most or removed > _MOST_REMOVED * len(graph.train)
-            if full or why.user in group or (changes_item and why.item in items):
+            if len(group) == most or why.user in group or (changes_item and why.item in items):
                 later.append(why)
                 continue
-            group[why.user], removed = why, removed + len(why.edits)
+            group[why.user] = why
             items |= {why.item} if changes_item else set()
         yield list(group.values())
         left = later

@@ -134,22 +134,31 @@ class Wording(Options):
         )
         return self.fitted("attribute", versions, title=title, example=example)
 
+    def _phrase(self, relation: str, via: Sequence[str] | None) -> str:
+        if via != ():
+            return _THROUGH if via and len(via) == 1 else _FURTHER
+        usual = _PHRASES.get(relation_label(relation).lower(), _ANY_RELATION)
+        return self.phrases.get(relation) or usual
+
     def _phrases(self, reasons: Sequence[Reason], noun: str, conjunction: str) -> str:
         """Values of one relation share a phrase, and a noun is not said twice running."""
         values: dict[tuple[str, Any], list[str]] = {}
         for reason in reasons:
             values.setdefault((reason.relation, reason.via), []).append(reason.value)
         said: list[str] = []
-        for (relation, via), names in values.items():
-            label = relation_label(relation)
-            usual = self.phrases.get(relation) or _PHRASES.get(label.lower(), _ANY_RELATION)
-            phrase = usual if via == () else _THROUGH if via and len(via) == 1 else _FURTHER
+        phrases = [(self._phrase(*key), *key, names) for key, names in values.items()]
+        for phrase, relation, via, names in sorted(
+            phrases, key=lambda one: one[0].startswith("{items}")
+        ):
             if conjunction == "and":  # each phrase narrows those before it
                 noun = said.pop() if said else noun
             elif said and said[-1].startswith(noun):
                 phrase = phrase.removeprefix("{items} ")
             quote = '"' * ('"{value}"' in phrase)
-            parts = {"relation": label, "value": f"{quote} {conjunction} {quote}".join(names)}
+            parts = {
+                "relation": relation_label(relation),
+                "value": f"{quote} {conjunction} {quote}".join(names),
+            }
             said.append(phrase.format(items=noun, via=relation_label((via or [""])[0]), **parts))
         return f" {conjunction} ".join(said)
 

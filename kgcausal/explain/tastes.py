@@ -96,6 +96,11 @@ class Tastes:
         expected = lengths * rates
         return (counts - expected) / (expected * (1 - rates) + 1) ** 0.5
 
+    @property
+    def common(self) -> Ints:
+        """The only attributes that can be commonplace."""
+        return np.flatnonzero(self._reach.base_rates >= _COMMON)
+
     def is_commonplace(self, rows: Any, attributes: Any) -> Bools:
         """Whether a third of all rows have it, and this history has not clearly more of it."""
         rates = self._reach.base_rates[attributes]

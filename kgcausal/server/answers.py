@@ -62,7 +62,7 @@ class Answers:
                 )
             )
         if work is None:
-            self._model.cached(Audience).counts(Question().k)
+            self._model.cached(Audience).counts(self._model, Question().k)
         return seconds
 
     def model(self, _: requests.Request) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -18,7 +19,7 @@ FILMS = kc.Wording(verb="watched", item="film", items="films")
         ("genre=War genre=Drama", 9, "9 War or Drama films, such as A."),
         ("musicComposer=Rota", 1, "A, another film with the music composer Rota."),
         ("director=Lee starring=Tang", 3, "3 films directed by Lee or with Tang, such as A."),
-        ("genre=War director=Lee", 3, "3 War films or films directed by Lee, such as A."),
+        ("director=Lee genre=War", 3, "3 War films or films directed by Lee, such as A."),
         ("subject=Ships subject=Rats", 2, '2 films filed under "Ships" or "Rats", such as A.'),
         ("tag={verb}", 2, '2 films filed under "{verb}", such as A.'),
     ],
@@ -54,6 +55,19 @@ def test_a_summary_names_what_was_checked(model):
             assert why.attributes[0]["value"] in why.summary
             assert any(model.graph.title(edit.item) in why.summary for edit in why.edits)
             assert len(why.edits) == 1 or f"watched {len(why.edits)} " in why.summary
+
+
+def test_the_example_is_the_removed_item_that_is_most_like_this_one(model):
+    graph, counts = model.graph, model.graph.tables()["attributes"].value.value_counts()
+
+    def likeness(one, other):
+        shared = set(graph.attributes_of(one)) & set(graph.attributes_of(other))
+        return round(sum(np.log(len(graph.items) / counts[value]) for _, value in shared), 6)
+
+    for why in kc.Explainer(model).explain_all(range(1, 6), kind="taste"):
+        if len(why.attributes) == 1:
+            named = max((e.item for e in why.edits if graph.title(e.item) in why.summary), key=len)
+            assert likeness(named, why.item) == max(likeness(e.item, why.item) for e in why.edits)
 
 
 def test_a_site_replaces_the_words(world, run, model_file, tmp_path):

@@ -91,9 +91,4 @@ def test_the_sampler_on_held_out_users(movielens):
         results = explainer.explain_all(users[:150], 10, "swap", **options)
         failed[search] = np.array([not why.found for why in results])
     assert failed["policy"].sum() <= failed["random"].sum() / 2
-    # Both fail on about one case in a hundred: a sign test on the cases where they differ.
-    excess, differing = (
-        failed["policy"].sum() - failed["greedy"].sum(),
-        (failed["policy"] != failed["greedy"]).sum(),
-    )
-    assert excess <= 2 * differing**0.5
+    assert failed["policy"].sum() <= failed["greedy"].sum()

@@ -66,8 +66,9 @@ class SwapSpace(Space):
         self._relations = self._catalogue.relations[self.attributes]
         self._is_own = self.attributes.new_zeros(len(cases), len(relations), dtype=torch.bool)
         self._is_own[sent(owners, self.device), sent(own, self.device)] = True
-        nameable = cases.may_name(cases.table[0][:, None], np.arange(len(relations)))
-        self._is_new = ~self._is_own & sent(nameable, self.device)  # what may be put in
+        self._is_new, common = ~self._is_own, self.tastes.common  # what may be put in
+        nameable = cases.may_name(cases.table[0][:, None], common)
+        self._is_new[:, sent(common, self.device)] &= sent(nameable, self.device)
 
     @cached_property
     def _shared(self) -> Tensor:

@@ -73,11 +73,12 @@ class TasteSpace(SubsetSpace):
         cells, halves = (owners[:, None], places), self._halves[owners]
         admitted = self._sizes[cells].sum(dim=1) <= halves
         if len(unsure := where(~admitted)):
-            count = lambda owners, places: self._removed(owners, places).sum(dim=1)  # noqa: E731
-            admitted[unsure] = (
-                self._in_parts(count, owners[unsure], places[unsure]) <= halves[unsure]
-            )
+            sizes = self._in_parts(self._size, owners[unsure], places[unsure])
+            admitted[unsure] = sizes <= halves[unsure]
         return admitted & ~(self._alone[cells] < 0).any(dim=1)
+
+    def _size(self, owners: Tensor, places: Tensor) -> Tensor:
+        return self._removed(owners, places).sum(dim=1)
 
     def _removed(self, owners: Tensor, places: Tensor) -> Tensor:
         """[candidate, place in the history]"""
@@ -156,9 +157,9 @@ class TasteSpace(SubsetSpace):
 
     def _measured(self, estimate: Callable[[], Tensor], scale: float) -> Tensor:
         """What each attribute alone did to the margin, or if that is not known, an estimate."""
-        if (self._alone.isnan() & self.real).any():
-            return estimate()
-        return scale * standardised((self.cases.margins[:, None] - self._alone).nan_to_num())
+        falls = scale * standardised((self.cases.margins[:, None] - self._alone).nan_to_num())
+        unknown = (self._alone.isnan() & self.real).any(dim=1, keepdim=True)
+        return estimate().where(unknown, falls) if unknown.any() else falls
 
     def gains(self) -> Tensor:
         def summed_effects() -> Tensor:
@@ -177,15 +178,17 @@ class TasteSpace(SubsetSpace):
     def scope(self, case: Case) -> str:
         hops = self.question.hops
         which = f"attributes within {hops} hops of it" if hops > 1 else "attributes of the item"
-        removal = "whose items in your history are removed and are at most half of it"
+        removal = "that together pick at most half of your history for removal"
         return f"{which}{wording.attribute_limits(self.question)} {removal}"
 
     def describe(self, case: Case, changes: Sequence[Change]) -> Description:
         graph, tastes, catalogue = self.graph, self.tastes, self.inquiry.catalogue
         attributes, reasons, paths = [change[OLD] for change in changes], [], []
         removed: dict[int, None] = {}
+        likeness = catalogue.likeness(case.item)  # the most alike make the best examples
         for attribute in attributes:
-            having = tastes.having(case.row, attribute).tolist()
+            holders = tastes.having(case.row, attribute)
+            having = holders[np.argsort(-likeness[holders], kind="stable")].tolist()
             removed |= dict.fromkeys(having)
             chain = catalogue.chain(case.item, attribute, tastes.hops)
             chains = {
