@@ -84,7 +84,7 @@ def default():
             "`attribute` alone": f"{by_attribute.mean():.1%}",
         }
         show("The default model", [row])
-    rows = [{"data": name, **judged(fitted(name), 300, retrainings=0, count=60)} for name in OTHERS]
+    rows = [{"data": name, **judged(fitted(name), 100, retrainings=0, count=60)} for name in OTHERS]
     show("On other data", rows)
 
 

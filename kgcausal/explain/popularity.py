@@ -13,7 +13,7 @@ from kgcausal.explain.inquiry import InquiryCases
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import make_changes, stack_candidates
 from kgcausal.models import Recommender
-from kgcausal.models.ranking import RESOLUTION, rank_users, top_k
+from kgcausal.models.ranking import RESOLUTION, top_k
 from kgcausal.whatif.evaluator import has_fast_path, scorer_for
 from kgcausal.whatif.ragged import sent
 
@@ -31,10 +31,9 @@ class Audience:
 
     def counts(self, model: Recommender, k: int) -> Ints:
         """It is kept on the model, so holding that would make a cycle."""
-        seen = model.graph.seen.matrix
         if k not in self._counts:
-            items = rank_users(model.score_users, seen, self.users, k).items
-            self._counts[k] = np.bincount(items[items >= 0], minlength=seen.shape[1])
+            items = model.lists(self.users, k).items
+            self._counts[k] = np.bincount(items[items >= 0], minlength=len(model.graph.items))
         return self._counts[k]
 
 

@@ -60,8 +60,9 @@ class HistoryScorer(Scorer):
         sources, places = items.unique(return_inverse=True)
 
         def scores(some: Tensor, columns: Tensor) -> Tensor:
-            found = self.ranking.scores[:, columns][rows[some]]
-            found.addmm_(moves[some], self.forward.keys[columns].T)
+            chosen = slice(None) if len(columns) == self.width else columns  # which copies nothing
+            found = self.ranking.scores[:, chosen][rows[some]]
+            found.addmm_(moves[some], self.forward.keys[chosen].T)
             if self.forward.links.matrix.nnz and sources[-1] >= 0:
                 links = self._links(sources, columns)
                 weights = signs[some]

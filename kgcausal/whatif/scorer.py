@@ -24,6 +24,7 @@ from kgcausal.whatif.cases import Cases, keys_of, ranks_in
 from kgcausal.whatif.ragged import at_once
 
 CLOSE_CALL = 2 * RESOLUTION  # round-off could decide a smaller margin, so a plain pass does
+_FEWEST = 16  # candidates in a chunk, since each chunk reads all items' keys
 
 
 class Scorer:
@@ -67,7 +68,7 @@ class Scorer:
 
     def outcomes(self, owners: Tensor, changes: Tensor) -> Tensor:
         """For candidates that flip: the item's new rank, and the one that trades places with it."""
-        size = at_once(CELLS_AT_ONCE // 16 // self.width, owners.device)
+        size = at_once(max(CELLS_AT_ONCE // 16 // self.width, _FEWEST), owners.device)
         return in_chunks(self._outcomes, size, owners, changes)
 
     def removal_bounds(
