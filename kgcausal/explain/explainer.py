@@ -382,10 +382,9 @@ class Explainer:
         if train and SAMPLER not in self.model.parts:
             self.train_sampler()
         if (weights := self.model.parts.get(SAMPLER)) is None:
-            return self.model.cached(untrained_policy).requires_grad_(False)
+            return self.model.cached(untrained_policy)
         if self._policy is None or self._policy[0] is not weights:
-            policy = Policy.restored(weights).requires_grad_(False)
-            self._policy = weights, policy.to(self.model.device, torch.float64)
+            self._policy = weights, Policy.restored(weights).to(self.model.device, torch.float64)
         return self._policy[1]
 
 

@@ -88,7 +88,7 @@ class Policy(nn.Module):
         """Format 1 has no weights for histories and answers. Theirs start by adding nothing."""
         policy = cls(len(weights["relations"]), item_vectors=weights.get("item_vectors"))
         policy.load_state_dict(policy.state_dict() | dict(weights))
-        return policy
+        return policy.requires_grad_(False)
 
     def attend(self, view: View) -> Attention:
         user, attributes, relations, real, _ = view

@@ -37,7 +37,7 @@ _LEARNING_RATE, _VALIDATIONS = 0.03, 5
 def untrained_policy(model: Recommender, vectors: Tensor | None = None) -> Policy:
     by_recency = model.reads_order and not has_fast_path(model)
     policy = Policy(len(model.graph.attributes.relations), model.settings.seed, vectors, by_recency)
-    return policy.to(model.device, torch.float64)
+    return policy.to(model.device, torch.float64).requires_grad_(False)
 
 
 def train_policy(model: Recommender, users: Ints) -> Policy:
@@ -77,7 +77,6 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         return sum(_flips(type(space)(space.cases), policy) for space in watched)
 
     watched = [sample(4 * count) for _ in range(max(len(kinds), steps // 25))]
-    start, before = copy.deepcopy(policy), quality(policy.requires_grad_(False))
     settings = Settings(
         learning_rate=_LEARNING_RATE,
         weight_decay=0.0,
@@ -85,14 +84,14 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         patience=steps,
     )
     trained = train(
-        policy.requires_grad_(),
+        copy.deepcopy(policy).requires_grad_(),
         loss,
         settings,
         validate=quality,
         steps=steps,
         description="Training the sampler",
     )
-    return trained.network if trained.score >= before else start
+    return trained.network if trained.score >= quality(policy) else policy
 
 
 def _rewards(space: Space, margins: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from kgcausal.base.options import Options
 from kgcausal.explain.wording import listing, relation_label
 
 MAX_WORDS = 25
+_PARTS = ("title", "what", "count", "example", "share")
 _PHRASES = {
     "genre": "{value} {items}",
     "director": "{items} directed by {value}",
@@ -76,7 +77,7 @@ class Wording(Options):
     def _can_be_filled(self) -> Self:
         templates = self.model_dump(exclude={"verb", "item", "items", "phrases"})
         for texts, names in (
-            (templates, ("verb", "title", "what", "count", "example", "share")),
+            (templates, ("verb", *_PARTS)),
             (self.phrases, ("items", "relation", "value")),
         ):
             for key, text in texts.items():
@@ -90,7 +91,7 @@ class Wording(Options):
         return self
 
     def sentence(self, template: str, **parts: Any) -> str:
-        blank = dict.fromkeys(("title", "what", "count", "example", "share"), "")
+        blank = dict.fromkeys(_PARTS, "")
         return getattr(self, template).format_map(blank | {"verb": self.verb} | parts)
 
     def fitted(self, template: str, versions: Iterator[dict[str, Any]], **parts: Any) -> str:
@@ -105,12 +106,9 @@ class Wording(Options):
         return text
 
     def of_list(self, template: str, names: Sequence[str], title: str) -> str:
-        def versions() -> Iterator[dict[str, Any]]:
-            for shown in range(len(names), 0, -1):
-                rest = [f"{len(names) - shown} more"] * (shown < len(names))
-                yield {"what": listing([*names[:shown], *rest])}
-
-        return self.fitted(template, versions(), title=title, count=len(names))
+        count = len(names)
+        versions = ({"what": listing(names[:shown], count)} for shown in range(count, 0, -1))
+        return self.fitted(template, versions, title=title, count=count)
 
     def of_taste(self, reasons: Sequence[Reason], count: int, title: str) -> str:
         noun = self.item if count == 1 else self.items

@@ -46,8 +46,8 @@ class Tastes:
 
     @cached_property
     def _places(self) -> Ints:
-        log, users = self._catalogue.graph.train.log, self.users
-        rows, entries = ranges(log.starts[users], log.starts[users + 1] - log.starts[users])
+        log = self._catalogue.graph.train.log
+        rows, entries = log.rows_of(self.users)
         latest = np.zeros(self._watched.size, np.int32)
         np.maximum.at(latest, rows * log.width + log.targets[entries], entries.astype(np.int32))
         order = np.lexsort((-latest[self._rows * log.width + self._items], self._rows))

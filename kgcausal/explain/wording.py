@@ -21,7 +21,10 @@ def ordinal(number: int) -> str:
     return f"{number:,}{suffix}"
 
 
-def listing(parts: Sequence[str]) -> str:
+def listing(parts: Sequence[str], total: int = 0) -> str:
+    """If they are only some of a `total`, it says how many more there are."""
+    if total > len(parts):
+        parts = [*parts, f"{total - len(parts)} more"]
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 

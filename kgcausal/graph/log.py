@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kgcausal.base.arrays import Bools, Ints, lexical_order, starts_of
+from kgcausal.base.arrays import Bools, Ints, lexical_order, ranges, starts_of
 from kgcausal.graph import times
 from kgcausal.graph.ids import IdMap, as_ids
 from kgcausal.graph.times import TIME
@@ -71,6 +71,10 @@ class Log:
     def of(self, user: int) -> Ints:
         """The items of one user's rows."""
         return self.targets[self.starts[user] : self.starts[user + 1]]
+
+    def rows_of(self, users: Ints) -> tuple[Ints, Ints]:
+        """For each row of these users, its user's place in `users` and its own in the log."""
+        return ranges(self.starts[users], self.starts[users + 1] - self.starts[users])
 
     def select(self, keep: Bools) -> Log:
         kept = np.flatnonzero(keep)

@@ -78,19 +78,19 @@ class Lanes:
         # A forward pass cannot be stopped halfway.
         self._edits_are_slow = answers.warm_up() > QUICK_SECONDS
         # Starting again would repeat an outside model's calls.
-        self._has_one_lane = isinstance(model.structure, HistoryFunction)
-        seconds = SLOW_SECONDS if self._has_one_lane else QUICK_SECONDS
-        self._quick = Lane(answers, workers, seconds, _QUICK_WAITING)
-        self._slow = Lane(answers, 2, SLOW_SECONDS, _SLOW_WAITING)
+        if isinstance(model.structure, HistoryFunction):
+            self._quick = self._slow = Lane(answers, workers, SLOW_SECONDS, _QUICK_WAITING)
+        else:
+            self._quick = Lane(answers, workers, QUICK_SECONDS, _QUICK_WAITING)
+            self._slow = Lane(answers, 2, SLOW_SECONDS, _SLOW_WAITING)
         self._audits = Lane(answers, 1, AUDIT_SECONDS, _AUDITS_WAITING)
         together = partial(self._quick.compute, Answers.explain_together)
         self._batcher = Batcher(together, workers) if Evaluator(model).is_fast else None
         self._kept = lru_cache(_AUDITS_KEPT)(self._new_slot)
 
     async def run(self, answer: Answer, request: requests.Request) -> Reply:
-        if self._has_one_lane:
-            return await _last_try(self._quick, answer, request)
-        if not (self._edits_are_slow and getattr(request, "edits", None)):
+        is_slow = self._edits_are_slow and getattr(request, "edits", None)
+        if self._quick is not self._slow and not is_slow:
             try:
                 return await self._quick.run(answer, request)
             except OutOfTime:
@@ -116,7 +116,7 @@ class Lanes:
         return await asyncio.shield(slot[0])
 
     def close(self) -> None:
-        for lane in (self._quick, self._slow, self._audits):
+        for lane in {self._quick, self._slow, self._audits}:
             lane.close()
 
 

@@ -66,8 +66,6 @@ class Field:
 
 
 class RemovalScorer(HistoryScorer):
-    _at_once = 4096
-
     def _margins(self, owners: Tensor, changes: Tensor) -> Tensor:
         def judge(owners: Tensor, items: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
             own, bars = self._own_and_bars(scores, self._slots(owners, items))
@@ -98,15 +96,15 @@ class RemovalScorer(HistoryScorer):
             return plainly(owners, changes)
         field, (rows, order) = self.ranking.cached(Field), self.cases.rows[owners].sort(stable=True)
         removed = changes[order, :, OLD]
-        moves = self._moves(field, self.cases.users[owners[order]], rows, removed)
+        bags = _Bags.of(field, rows, removed)
+        moves = self._moves(bags, self.cases.users[owners[order]], rows)
         reaches = moves.norm(dim=1) * self.tables.longest_key + CLOSE_CALL
         results = None
         for size in (size for size in (count, _GROWTH * count) if size < self.width):
             contenders = field.contenders(size)
             scores = contenders.scores[rows] + _products(moves, contenders.keys, rows)
             if self.forward.links.matrix.nnz:
-                _, entries, starts = _entries(field, rows, removed)
-                scores -= _sums(contenders.links, entries, starts, field.strengths[entries])
+                scores -= bags.sums(contenders.links, bags.entries)
             found, floors = judge(owners[order], contenders.items[rows], scores)
             results = torch.empty_like(found) if results is None else results
             results[order] = found
@@ -115,30 +113,38 @@ class RemovalScorer(HistoryScorer):
             rows, order, removed, moves, reaches = (
                 part[unsure] for part in (rows, order, removed, moves, reaches)
             )
+            bags = _Bags.of(field, rows, removed)
         assert results is not None
         return results.index_put_((order,), plainly(owners[order], changes[order]))
 
-    def _moves(self, field: Field, users: Tensor, rows: Tensor, removed: Tensor) -> Tensor:
+    def _moves(self, bags: _Bags, users: Tensor, rows: Tensor) -> Tensor:
         """Of the queries."""
-        (items, entries, starts), (totals, degrees) = (
-            _entries(field, rows, removed),
-            self.ranking.totals,
-        )
-        lost = _sums(self.tables.counted_messages, items, starts, field.strengths[entries])
+        totals, degrees = self.ranking.totals
+        lost = bags.sums(self.tables.counted_messages, bags.items)
         parts = totals[rows] - lost[:, :-1], degrees[rows] - lost[:, -1:]
         return self.forward.queries_given(users, *parts) - self.ranking.queries[rows]
 
 
-def _entries(field: Field, rows: Tensor, removed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Without the padding: the items, their entries, and where each candidate's start."""
-    owners, places = (removed != NONE).nonzero().unbind(1)
-    items = removed[owners, places]
-    starts = torch.searchsorted(owners.contiguous(), positions(len(rows), rows))
-    return items, field.entries[rows[owners], items], starts
+class _Bags(NamedTuple):
+    """The candidates' removals, without their padding."""
 
+    items: Tensor
+    entries: Tensor
+    starts: Tensor  # of each candidate's
+    strengths: Tensor
 
-def _sums(table: Tensor, entries: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
-    return embedding_bag(entries, table, starts, per_sample_weights=weights, mode="sum")
+    @classmethod
+    def of(cls, field: Field, rows: Tensor, removed: Tensor) -> _Bags:
+        owners, places = (removed != NONE).nonzero().unbind(1)
+        items = removed[owners, places]
+        entries = field.entries[rows[owners], items]
+        starts = torch.searchsorted(owners.contiguous(), positions(len(rows), rows))
+        return cls(items, entries, starts, field.strengths[entries])
+
+    def sums(self, table: Tensor, rows: Tensor) -> Tensor:
+        return embedding_bag(
+            rows, table, self.starts, per_sample_weights=self.strengths, mode="sum"
+        )
 
 
 def _products(vectors: Tensor, matrices: Tensor, rows: Tensor) -> Tensor:

@@ -16,7 +16,6 @@ import torch
 from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
-from torch.nn.functional import pad
 
 from kgcausal.base.arrays import Floats, Ints, column_sizes, one_row, slices
 from kgcausal.base.options import Options
@@ -119,7 +118,8 @@ class WMF(Recommender):
     def _queries(self, users: Ints, histories: csr_array) -> Tensor:
         vectors = self.folded_in(users, histories)
         if (offsets := self.exact_weights.get("offsets")) is not None:  # from format 1
-            vectors += take(pad(offsets, (0, 0, 1, 0)), users - NEW_USER)
+            known = np.flatnonzero(users != NEW_USER)
+            vectors[known] += take(offsets, users[known])
         return vectors
 
     @property

@@ -123,7 +123,7 @@ class AttributeSpace(SubsetSpace):
         graph, inquiry, clauses, paths = self.graph, self.inquiry, [], []
         chains = inquiry.catalogue.reach(case.item, inquiry.hops) if self._reaches_facts else {}
         attributes = [max(old, new) for _, _, old, new in changes]
-        reasons: dict[tuple[str, ...], Reason] = {}
+        reasons: dict[str, Reason] = {}
         for (kind, source, old, _), attribute in zip(changes, attributes, strict=True):
             witnesses = self.tastes.witnesses(case.row, attribute)
             chain = chains.get((kind, source, old), (attribute,))
@@ -133,11 +133,10 @@ class AttributeSpace(SubsetSpace):
             if kind == EdgeType.FACTS:
                 label = f"{graph.attributes.values[source]}'s {label}"
             names = [graph.titles[item] for item in list(witnesses)[: wording.NAMED_WITNESSES]]
-            if (more := int(self.tastes.counts[case.row, attribute]) - len(names)) > 0:
-                names.append(f"{more} more")
-            clauses.append(f"{label} (as in {wording.listing(names)} in your history)")
+            examples = wording.listing(names, int(self.tastes.counts[case.row, attribute]))
+            clauses.append(f"{label} (as in {examples} in your history)")
             # Attributes of the same history items are one reason.
-            reasons.setdefault(tuple(names), reason_of(graph, witnesses, chain))
+            reasons.setdefault(examples, reason_of(graph, witnesses, chain))
         title, words = graph.titles[case.item], inquiry.wording
         if self.cases.listed:
             summary = words.of_attributes(list(reasons.values()), title)

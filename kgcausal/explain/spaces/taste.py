@@ -201,9 +201,9 @@ class TasteSpace(SubsetSpace):
             )
         labels = " or ".join(wording.attribute_label(graph, one) for one in attributes)
         names = [graph.titles[item] for item in islice(removed, wording.NAMED_WITNESSES)]
-        names += [f"{len(removed) - len(names)} more"] * (len(removed) > len(names))
+        examples = wording.listing(names, len(removed))
         have = "with" if all(reason.via == () for reason in reasons) else "linked to"
-        condition = f"Without the items of your history {have} {labels} ({wording.listing(names)})"
+        condition = f"Without the items of your history {have} {labels} ({examples})"
         summary = self.inquiry.wording.of_taste(reasons, len(removed), graph.titles[case.item])
         user = int(tastes.users[case.row])
         edits = [(self.edge_type, user, item, NONE) for item in removed]

@@ -35,6 +35,7 @@ class HeteroRun:
         hops: int | None,
     ) -> None:
         self._forward, self._arguments = forward, _needed_arguments(forward)
+        self._scores_pairs = False  # until its first answer shows that it does
         self.data = data
         self.link = link
         self.decoder = decoder
@@ -53,9 +54,12 @@ class HeteroRun:
             return self._forward(*arguments[: self._arguments])
 
     def raw(self, data: HeteroData) -> Any:
+        if self._scores_pairs:
+            return partial(self._called, data)
         raw = self._called(data, torch.zeros(2, _PAIRS_TRIED, dtype=torch.int64))
         if isinstance(raw, Tensor) and raw.shape in ((_PAIRS_TRIED,), (_PAIRS_TRIED, 1)):
-            return partial(self._called, data)
+            self._scores_pairs = True
+            return self.raw(data)
         if isinstance(raw, Mapping):
             for kind in {self.link.user, self.link.item} - raw.keys():
                 raise KgcausalError(f"the model gives no vectors for the type {kind!r}")

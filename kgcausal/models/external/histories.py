@@ -27,8 +27,8 @@ class Histories(NamedTuple):
     @classmethod
     def of(cls, graph: KnowledgeGraph, users: Ints) -> Histories:
         """These users' training rows of the items that they like."""
-        train, starts = graph.train, graph.train.log.starts
-        owners, rows = ranges(starts[users], starts[users + 1] - starts[users])
+        train = graph.train
+        owners, rows = train.log.rows_of(users)
         histories = cls(users, owners, train.log.targets[rows])
         if train.is_whole:
             return histories

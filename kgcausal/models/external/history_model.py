@@ -36,10 +36,9 @@ class HistoryModel(Recommender):
         # These stand in for the weights, by which an export that resumes knows its model.
         self.weights = {"scores": (scores := function(tried))}
         again = function(_and_reversed(tried)).split(len(scores))
-        if not (agree(scores, again[0]) or _same_lists(scores, again[0])):
+        if not _same(scores, again[0]):
             raise KgcausalError(UNSTEADY)
-        differs = not (agree(scores, again[1]) or _same_lists(scores, again[1]))
-        self._reads_order = differs if reads_order is None else reads_order
+        self._reads_order = not _same(scores, again[1]) if reads_order is None else reads_order
         function.takes_empty = self._ranks_an_empty_history()
         self.test_attributes()
 
@@ -92,8 +91,10 @@ def _and_reversed(histories: Histories) -> Histories:
     return Histories(*map(np.concatenate, zip(histories, later, strict=True)))
 
 
-def _same_lists(one: Tensor, other: Tensor) -> bool:
+def _same(one: Tensor, other: Tensor) -> bool:
     """Where only ranks are given, round-off shows as a few swaps."""
+    if agree(one, other):
+        return True
     lists = (top_k(scores, _ITEMS_COMPARED).items for scores in (one, other))
     return bool(np.equal(*lists).mean() >= _SAME_SLOTS) and torch.equal(
         one.isfinite().sum(dim=1), other.isfinite().sum(dim=1)

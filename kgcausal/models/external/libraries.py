@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.sparse import csr_array, csr_matrix
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from kgcausal.base.arrays import cells_of
+from kgcausal.base.arrays import Ints, cells_of, row_sizes
 from kgcausal.base.errors import KgcausalError
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.graph.ids import as_id
@@ -83,6 +84,18 @@ def _values(graph: KnowledgeGraph, column: str) -> csr_array:
     return graph.train.with_values(graph.train.data[column].to_numpy(np.float32, na_value=1))
 
 
+def _rows(
+    histories: Histories, columns: Ints, values: csr_array | None, otherwise: float
+) -> csr_array:
+    """The items that a model knows, each with its row's value; `otherwise` without such a row."""
+    rows = histories.select(columns[histories.items] >= 0).matrix(len(columns))
+    if values is not None:
+        users = histories.users.repeat(row_sizes(rows))
+        found = cells_of(values, users.clip(min=0), rows.indices) * (users >= 0)
+        rows.data = np.where(found != 0, found, otherwise)
+    return rows
+
+
 class _Implicit:
     def __init__(
         self, model: Any, graph: KnowledgeGraph, item_ids: Axis, confidence: str | None
@@ -110,12 +123,7 @@ class _Implicit:
         self._confidence = None if confidence is None else _values(graph, confidence)
 
     def __call__(self, histories: Histories) -> Tensor:
-        known = histories.select(self._columns[histories.items] >= 0)
-        rows = known.matrix(len(self._columns)).tocoo()
-        if self._confidence is not None:  # a row that the graph lacks counts 1
-            users = histories.users[rows.row]
-            values = cells_of(self._confidence, users.clip(min=0), rows.col) * (users >= 0)
-            rows.data = np.where(values != 0, values, rows.data)
+        rows = _rows(histories, self._columns, self._confidence, otherwise=1).tocoo()
         shape = rows.shape[0], self._width
         theirs = csr_matrix((rows.data, (rows.row, self._columns[rows.col])), shape)
         if self._folds_in:
@@ -142,20 +150,17 @@ class _LensKit:
         self._everything = ItemList(item_nums=np.arange(len(ids)), vocabulary=scorer.items)
         rated = "rating" in graph.train.data
         self._ratings = _values(graph, "rating") if rated else graph.train.matrix
+        self._best_rating = self._ratings.data.max()
 
     def __call__(self, histories: Histories) -> Tensor:
         from lenskit.data import ItemList, RecQuery
 
-        rows = histories.select(self._columns[histories.items] >= 0).matrix(len(self._columns))
+        # A row that the graph lacks is a like, and so has the best rating.
+        rows = _rows(histories, self._columns, self._ratings, otherwise=self._best_rating)
         scores = np.empty(rows.shape)
-        for place, user in enumerate(histories.users.tolist()):
-            items = rows.indices[rows.indptr[place] : rows.indptr[place + 1]]
-            ratings = cells_of(self._ratings, np.full_like(items, max(user, 0)), items) * (
-                user >= 0
-            )
-            # A row that the graph lacks is a like, and so has the best rating.
-            ratings = np.where(ratings != 0, ratings, self._ratings.data.max())
-            history = ItemList(item_ids=self._ids[self._columns[items]], rating=ratings)
+        for place, (start, end) in enumerate(pairwise(rows.indptr)):
+            ids = self._ids[self._columns[rows.indices[start:end]]]
+            history = ItemList(item_ids=ids, rating=rows.data[start:end])
             scored = self._scorer(query=RecQuery(user_items=history), items=self._everything)
             scores[place] = scored.scores()[self._columns]
         unscored = np.isnan(scores) | (self._columns < 0)
