@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -16,7 +16,7 @@ lint: $(READY)
 	$(BIN)/mypy kgcausal
 	$(BIN)/lint-imports --no-cache
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

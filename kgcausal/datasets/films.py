@@ -105,7 +105,7 @@ def simulate_films(
         major = rng.random(items) < 0.4
         has_it = rng.random(items) < (np.where(major, 0.5, 0.03) if planted == "exposure" else 0.08)
         fame += major * (planted == "fame")
-        keenness += {"exposure": 2.0, "quality": 4.0 * (genders == "M")}.get(planted, 0.0)
+        keenness += 2.0 * (planted == "exposure") + 4.0 * (planted == "quality") * (genders == "M")
         holders = {
             PLANTED: has_it,
             ("provider", "Major"): major,

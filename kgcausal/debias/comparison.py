@@ -98,7 +98,8 @@ class _Judge:
             "ndcg": mean_of(np.append(ndcg, np.zeros(self._test.unknown_users))),
             "debiased_recall": ratio_of(hits["recall"], hits["total"]),
             "tail_share": ratio_of(
-                (self._in_tail[lists] * (lists >= 0)).sum(axis=1), (lists >= 0).sum(axis=1)
+                (self._in_tail[lists] * (lists >= 0)).sum(axis=1),
+                (lists >= 0).sum(axis=1, dtype=float),
             ),
             "gini": self._gini(lists),
         }

@@ -137,7 +137,9 @@ def _survivals(
 
 def _groups(explanations: Sequence[Explanation], size: int) -> Iterator[list[Explanation]]:
     """At random. Half of the users are always left alone, as the control."""
-    left = [explanations[n] for n in np.random.default_rng(0).permutation(len(explanations))]
+    left = [
+        explanations[n] for n in np.random.default_rng(0).permutation(len(explanations)).tolist()
+    ]
     most = min(size, (len({why.user for why in left}) + 1) // 2)
     while left:
         group: dict[str, Explanation] = {}

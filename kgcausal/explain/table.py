@@ -21,7 +21,7 @@ SCHEMA = pa.schema(
 def table_of(results: Results) -> pa.Table:
     cases, graph = results.cases, results.cases.inquiry.graph
     sizes, is_minimum, new_ranks, others = of_cases = np.zeros((4, len(cases)), dtype=np.int64)
-    changes = np.zeros((0, 4), dtype=np.int64)
+    changes: np.ndarray = np.zeros((0, 4), dtype=np.int64)
     for places, _, solution in results.attempts:
         if len(solution.owners):
             figures = solution.sizes, solution.is_minimum, solution.new_ranks, solution.others

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from kgcausal.whatif.ragged import sent
 
 PATHS_PER_EDIT = 3
 _COMMON, _CLEARLY_MORE = 1 / 3, 2.0  # a share of all rows; standard deviations
-Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 class Tastes:
@@ -35,8 +34,8 @@ class Tastes:
             entries
         ]
         # How many of each history's items have each attribute; last, NONE.
-        self.counts = np.bincount(self._cells, minlength=len(users) * self._width)
-        self.counts = self.counts.reshape(-1, self._width)
+        counts = np.bincount(self._cells, minlength=len(users) * self._width)
+        self.counts = counts.reshape(-1, self._width)
 
     @cached_property
     def sent(self) -> tuple[Tensor, ...]:
@@ -85,7 +84,7 @@ class Tastes:
         holds.view(-1)[sent(pairs * shape[2] + places, device)] = True
         return holds
 
-    def support(self, rows: Any, attributes: Array) -> Array:
+    def support[Array: (Tensor, np.ndarray)](self, rows: Any, attributes: Array) -> Array:
         """By how many standard deviations a history has more of an attribute than most do.
 
         It is low for an attribute that nearly every item has, and for one that hardly any has.

@@ -123,7 +123,7 @@ def audit(
             users=len(graph.users),
             items=len(graph.items),
             tested_users=len(test.users),
-            users_without_a_list=(lists == EMPTY).all(axis=1).sum(),
+            users_without_a_list=int((lists == EMPTY).all(axis=1).sum()),
             users_only_in_test=test.unknown_users,
         ),
         **means,

@@ -41,8 +41,8 @@ class CausePolicy:
     def _view(self, state: Round, actions: Ints) -> View:
         tried = ~np.isnan(state.measured)
         # Estimates are put on the scale of the exact gains, as far as the tries so far show it.
-        estimates = state.estimates / max(np.abs(state.estimates[state.open]).max(), 1e-12)
-        unit = max(np.abs(state.measured[tried]).max(initial=0), 1e-12)
+        estimates = state.estimates / np.abs(state.estimates[state.open]).max(initial=1e-12)
+        unit = np.abs(state.measured[tried]).max(initial=1e-12)
         gains = np.where(tried, state.measured / unit, 0)
         columns = (
             np.where(tried, gains, estimates),
@@ -76,7 +76,7 @@ class CausePolicy:
         return actions[picks]
 
     def learn(self, gains: Floats) -> None:
-        advantages = (gains - gains.mean()) / max(gains.std(), 1e-9)
+        advantages = (gains - gains.mean()) / np.maximum(gains.std(), 1e-9)
         self._log[-1] = self._log[-1]._replace(rewards=advantages)
         train(self._policy, self._loss, _SETTINGS, steps=_UPDATES)
 

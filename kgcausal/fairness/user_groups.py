@@ -92,7 +92,7 @@ def _column(graph: KnowledgeGraph, part: str) -> tuple[str, list[str], Ints]:
         )
     except ValueError:
         raise KgcausalError(f"bins are given as {column}:25,40, not as {part}") from None
-    spans = [f"{spelt(low)} to under {spelt(high)}" for low, high in pairwise(cuts)]
+    spans = [f"{spelt(low)} to under {spelt(high)}" for low, high in pairwise(map(float, cuts))]
     bins = [f"under {spelt(cuts[0])}", *spans, f"{spelt(cuts[-1])} and over"]
     # Words among the numbers, such as "unknown", stay groups of their own.
     words = [label for label, number in zip(labels, is_number, strict=True) if not number]

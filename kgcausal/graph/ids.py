@@ -135,7 +135,8 @@ class AttributeMap:
         return len(self._keys)
 
     def __getitem__(self, position: int) -> tuple[str, str]:
-        return self.relations[self.relation_of[position]], self.values[self.value_of[position]]
+        relation, value = self.relation_of.item(position), self.value_of.item(position)
+        return self.relations[relation], self.values[value]
 
     def position(self, relation: object, value: object) -> int:
         relation_position = self.relations.position(relation)

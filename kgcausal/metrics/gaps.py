@@ -93,7 +93,7 @@ def variance_inflation(groups: Ints, covariate: Floats) -> float:
     it, and without bound as they cease to overlap."""
     if np.ptp(covariate) == 0:
         return 1.0
-    return float(covariate.var() / max(_within(groups, covariate).var(), 1e-12))
+    return float(covariate.var() / np.maximum(_within(groups, covariate).var(), 1e-12))
 
 
 def _within(groups: Ints, column: Floats) -> Floats:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from inspect import Parameter, Signature
 from os import PathLike
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,6 @@ from kgcausal.models.settings import Settings, choose_device
 
 TRAINING = "training"  # the part that holds the users' weights, for updates
 Tensors = dict[str, Tensor]
-Built = TypeVar("Built")
 
 
 class Recommender(ABC):
@@ -183,7 +182,7 @@ class Recommender(ABC):
         named = self.responds_to & {EdgeType.ITEM_ATTRIBUTES, EdgeType.INTERACTIONS}
         self.attribute_signal = attribute_signal(self.graph) if named else None
 
-    def cached(self, build: Callable[[Self], Built]) -> Built:
+    def cached[Built](self, build: Callable[[Self], Built]) -> Built:
         """`build(model)`, made once for these weights and this graph."""
         if build not in self._cache:
             self._cache[build] = build(self)

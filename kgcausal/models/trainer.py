@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,20 +14,18 @@ from kgcausal.models import parallel
 from kgcausal.models.settings import Settings
 from kgcausal.runtime.progress import progress_bar
 
-Module = TypeVar("Module", bound=nn.Module)
-
 _AVERAGING = 0.1  # the newest step's share of the running average of the weights
 _MIN_GAIN = 0.002  # a smaller relative gain on validation does not renew patience
 
 
 @dataclass(frozen=True)
-class Trained(Generic[Module]):
+class Trained[Module: nn.Module]:
     network: Module
     steps: int  # the steps behind the kept weights
     score: float = -torch.inf  # on validation
 
 
-def train(
+def train[Module: nn.Module](
     network: Module,
     loss: Callable[[Module], Tensor],
     settings: Settings,

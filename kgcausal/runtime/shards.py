@@ -9,28 +9,29 @@ from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from kgcausal.base.arrays import Ints, slices
 from kgcausal.base.errors import WorkerError
 from kgcausal.runtime.processes import Pool, can_fork, cores
 from kgcausal.runtime.progress import progress_bar
 
-Result = TypeVar("Result")
-Work = Callable[..., Result]
+type Work[Result] = Callable[..., Result]
 
 _WORTH_FORKING = 0.5  # seconds of work that are left
 _SHARDS_AHEAD = 2  # for each worker
 
 
 class Cluster(Protocol):
-    def map(self, work: Work[Result], shards: Sequence[Ints], *more: Any) -> Iterator[Result]: ...
+    def map[Result](
+        self, work: Work[Result], shards: Sequence[Ints], *more: Any
+    ) -> Iterator[Result]: ...
 
 
 CLUSTER: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
-def in_shards(
+def in_shards[Result](
     work: Work[Result],
     users: Ints,
     size: int,
@@ -61,7 +62,7 @@ def in_order(futures: Iterable[Future[Any]], workers: int) -> Iterator[Any]:
         yield pending.popleft().result()
 
 
-def _local(
+def _local[Result](
     work: Work[Result], shards: Sequence[Ints], more: tuple, jobs: int | None
 ) -> Iterator[Result]:
     if not shards:

@@ -26,7 +26,7 @@ _EDGES = ("seen", "friends", "item_attributes", "user_attributes", "facts", "mod
 
 def graph_members(graph: KnowledgeGraph) -> Iterator[tuple[str, bytes]]:
     maps = {name: getattr(graph, name) for name in _ID_MAPS}
-    arrays = {f"features.{name}": values for name, values in graph.features.items()}
+    arrays: dict[str, np.ndarray] = {f"features.{n}": v for n, v in graph.features.items()}
     for name in _ATTRIBUTE_MAPS:
         pairs: AttributeMap = getattr(graph, name)
         maps |= {f"{name}.relations": pairs.relations, f"{name}.values": pairs.values}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -16,7 +16,6 @@ from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.ranking import RESOLUTION, leave_out, top_k
 from kgcausal.whatif.ragged import positions, sent
 
-Built = TypeVar("Built")
 _NEAR = 20  # this many items below the list are kept in order too
 
 
@@ -35,7 +34,7 @@ class BaseRanking:
         self.leaders = top_k(self.scores, k + _NEAR).items  # the list, and what comes next
         self._cache: dict[object, Any] = {}
 
-    def cached(self, build: Callable[[BaseRanking], Built]) -> Built:
+    def cached[Built](self, build: Callable[[BaseRanking], Built]) -> Built:
         """`build(ranking)`, made once for all scorers."""
         if build not in self._cache:
             self._cache[build] = build(self)

@@ -42,7 +42,7 @@ class FunctionScorer(Scorer):
         histories = histories.select(net[histories.owners, histories.items] == 0)
         added = np.nonzero(net > 0) if signs.max() > 0 else (items[:0, 0], items[:0, 0])
         scores = self.model.score_histories(histories.appended(*added))
-        scores[added] = -torch.inf
+        scores.numpy()[added] = -np.inf
         return leave_out(scores, self.model.graph.seen.matrix, histories.users)
 
     def _margins(self, owners: Tensor, changes: Tensor) -> Tensor:

@@ -119,7 +119,7 @@ class WMF(Recommender):
         vectors = self.folded_in(users, histories)
         if (offsets := self.exact_weights.get("offsets")) is not None:  # from format 1
             known = np.flatnonzero(users != NEW_USER)
-            vectors[known] += take(offsets, users[known])
+            vectors[torch.from_numpy(known)] += take(offsets, users[known])
         return vectors
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from operator import add
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,8 +31,6 @@ from kgcausal.models.recommender import TRAINING, Tensors
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
 
-Model = TypeVar("Model", bound=Recommender)
-
 _KEEPS = (1.0, 0.4, 0.12, 0.04)
 _SHARES = (0.0, 0.5, 1.0, 2.0)  # of the changes that training proposes
 _TABLES = [name for name in SCHEMAS if name not in ("interactions", "train")]
@@ -46,7 +44,9 @@ class UpdateOptions(Options):
     learning_rate: float = Field(gt=0)
 
 
-def update(model: Model, new_rows: pd.DataFrame | KnowledgeGraph | None, **given: Any) -> Model:
+def update[Model: Recommender](
+    model: Model, new_rows: pd.DataFrame | KnowledgeGraph | None, **given: Any
+) -> Model:
     if not isinstance(model, LightGCN):
         raise KgcausalError(f"only a LightGCN can be updated, not {model!r}: fit it again")
     tables = {name: given.pop(name) for name in _TABLES if name in given}

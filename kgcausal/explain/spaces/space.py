@@ -175,6 +175,6 @@ def reason_of(graph: KnowledgeGraph, witnesses: dict[int, Chain], ours: Chain) -
 def by_case(owners: Ints, values: Ints, cases: int, width: int) -> Ints:
     """A row of at least `width` for each case, with its values and then NONE. Owners are sorted."""
     places = np.arange(len(owners)) - owners.searchsorted(owners)
-    rows = np.full((cases, max(places.max(initial=0) + 1, width), *values.shape[1:]), NONE)
+    rows = np.full((cases, max(int(places.max(initial=0)) + 1, width), *values.shape[1:]), NONE)
     rows[owners, places] = values
     return rows

@@ -42,7 +42,7 @@ class SubsetSpace(Space):
         """`changes` are the options of the cases `owners`, which are sorted."""
         super().__init__(cases)
         # One more than any case has, so that the place NONE holds no change.
-        width = max(np.bincount(owners).max(initial=0), self.max_edits) + 1
+        width = int(np.bincount(owners).max(initial=self.max_edits)) + 1
         self.options = sent(by_case(owners, changes, len(cases), width), self.device)
         self.real = self.options[..., TYPE] != NONE
         self.counts = self.real.sum(dim=1)

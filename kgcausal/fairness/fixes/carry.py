@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from itertools import compress
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,10 +19,8 @@ from kgcausal.models import Recommender
 from kgcausal.models.applied_fix import AppliedFix, Holders
 from kgcausal.models.backbone.filters import without_filters
 
-Model = TypeVar("Model", bound=Recommender)
 
-
-def unfixed(model: Model) -> Model:
+def unfixed[Model: Recommender](model: Model) -> Model:
     """The model as it was trained. Learning without a cause would find it again in id vectors."""
     changes = [
         make_changes(edge_type, model.graph.sources(edge_type).positions(holders), new=attribute)
@@ -60,7 +57,7 @@ def filled_weights(weights: Floats, graph: KnowledgeGraph, model: Recommender) -
     return np.nan_to_num(weights, nan=1.0)
 
 
-def refixed(model: Model, before: Recommender) -> Model:
+def refixed[Model: Recommender](model: Model, before: Recommender) -> Model:
     """With the fixes of the model before the update, fitted to the new one in their order."""
     for fix in before.applied_fixes:
         if fix.edits:

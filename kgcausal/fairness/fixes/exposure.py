@@ -51,7 +51,8 @@ class GroupBonuses:
             # Each group's step grows while it pushes one way, and halves when it overshoots.
             signs = np.sign(goal - self._shares(bonuses))
             steps *= np.where(signs * last < 0, 0.5, 1.15)
-            bonuses, last = bonuses + signs * steps, signs
+            bonuses += signs * steps
+            last[:] = signs
         offsets = self._groups.membership @ bonuses
         weights, added = self._model.weights, torch.from_numpy(offsets - np.median(offsets)).float()
         changed = {name: weights.get(name, 0) + added for name in ("item_bias", _BONUSES)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -17,8 +17,7 @@ from kgcausal.io.text import reading
 
 MANIFEST = "graph.toml"
 
-Entry = TypeVar("Entry")
-Some = Annotated[
+type Some[Entry] = Annotated[
     tuple[Entry, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 ]
 
