@@ -58,7 +58,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    *(demo.demo, data.init, data.inspect, data.embed, train.train, train.update),
+    *(demo.demo, data.init, data.inspect, data.embed, train.train, train.update, train.refit),
     *(recommend.evaluate, recommend.recommend, explain.explain, explain.sweep),
     *(audit.audit, audit.fix, compare.compare, serve.serve),
 ):

@@ -106,7 +106,15 @@ def audit(
     }
     subject: Any
     if model is not None and lists is None:
-        subject = open_model(model, data, placed(command, device, ray))
+        subject = open_model(
+            model,
+            data,
+            placed(command, device, ray),
+            min_rating=min_rating,
+            encoding=encoding,
+            day_first=day_first,
+            decimal=decimal,
+        )
     elif model is None and lists is not None and data is not None:
         subject = read_lists(lists, encoding)
         options["graph"] = load_data(data, min_rating, encoding, day_first, decimal)

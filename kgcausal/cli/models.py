@@ -5,7 +5,7 @@ import runpy
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -31,13 +31,14 @@ WordingFile = Annotated[
 _TOKEN = "KGCAUSAL_ENDPOINT_TOKEN"
 
 
-def open_model(model: str, data: str | None, device: str) -> "Recommender":
+def open_model(model: str, data: str | None, device: str, **reading: Any) -> "Recommender":
+    """`reading` are the options with which `data` is loaded."""
     import kgcausal as kc
 
     file, _, name = model.rpartition(":")
     is_url = model.lower().startswith(("http://", "https://"))
     found = model if is_url else _named(Path(file), name) if file.endswith(".py") else None
-    if model.endswith(".py"):
+    if model.endswith(".py") and not is_url:
         raise KgcausalError(f"name the model or the function in that file, as in {model}:model")
     if found is None or isinstance(found, kc.Recommender):
         if data is not None:
@@ -46,9 +47,9 @@ def open_model(model: str, data: str | None, device: str) -> "Recommender":
     if data is None:
         raise KgcausalError("a function or a URL needs --data, for the histories and attributes")
     if not is_url:
-        return kc.from_function(found, kc.load(data))  # type: ignore[arg-type]
+        return kc.from_function(found, kc.load(data, **reading))  # type: ignore[arg-type]
     headers = {"Authorization": f"Bearer {os.environ[_TOKEN]}"} if _TOKEN in os.environ else {}
-    return kc.from_endpoint(model, kc.load(data), headers=headers)
+    return kc.from_endpoint(model, kc.load(data, **reading), headers=headers)
 
 
 def _named(file: Path, name: str) -> object:

@@ -13,6 +13,7 @@ from kgcausal.cli.shared import (
     Format,
     K,
     Ray,
+    Repeats,
     Style,
     Users,
     placed,
@@ -27,6 +28,10 @@ def evaluate(
     data: ItsData = None,
     as_json: AsJson = False,
     k: K = 10,
+    repeats: Repeats = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Held-out rows count this much in NDCG.")
+    ] = None,
     explanations: Annotated[
         bool, typer.Option("--explanations", help="Judge the explanations of 100 users too.")
     ] = False,
@@ -35,15 +40,15 @@ def evaluate(
     ] = 2,
     device: Device = "auto",
 ) -> None:
-    """Measure NDCG and recall, and for a rating model its errors, on the test rows."""
+    """Measure the lists on the test rows, beside the popular and the trending list."""
     import numpy as np
 
     from kgcausal.explain import Explainer, quality
     from kgcausal.report.explanation_text import quality_text
 
-    recommender = open_model(model, data, device)
+    recommender = open_model(model, data, device).with_repeats(repeats)
     graph = recommender.graph
-    result = {} if explanations and not len(graph.test) else recommender.evaluate(k)
+    result = {} if explanations and not len(graph.test) else recommender.evaluate(k, weight=weight)
     if explanations:
         users = graph.users.index[np.random.default_rng(0).permutation(len(graph.users))[:_USERS]]
         whys = Explainer(recommender).explain_all(users, k)
@@ -58,8 +63,15 @@ def evaluate(
 
 
 def _print_accuracy(result: dict[str, Any], k: int) -> None:
-    figures = f"NDCG@{k} {result['ndcg']:.4f}, Recall@{k} {result['recall']:.4f}"
-    print(f"{figures}, over {result['users']:,} users")
+    def figures(of: dict[str, float]) -> str:
+        names = {"ndcg": "NDCG", "recall": "Recall", "hit_rate": "Hit rate", "mrr": "MRR"}
+        return ", ".join(f"{name}@{k} {of[key]:.4f}" for key, name in names.items())
+
+    print(f"{figures(result)}, over {result['users']:,} users")
+    for name, theirs in result["baselines"].items():
+        print(f"The {name} list: {figures(theirs)}")
+    if result["loses_to"]:
+        print(f"The model loses to the {' and the '.join(result['loses_to'])} list.")
     if "rmse" in result:
         errors = f"RMSE {result['rmse']:.4f}, MAE {result['mae']:.4f}"
         print(f"{errors}; with items weighted equally, RMSE {result['rmse_by_item']:.4f}")
@@ -73,6 +85,7 @@ def recommend(
     data: ItsData = None,
     users: Users = None,
     k: K = 10,
+    repeats: Repeats = None,
     edits: Annotated[
         Path | None, typer.Option(help="Apply these edits first: JSON edits or explanations.")
     ] = None,
@@ -89,7 +102,7 @@ def recommend(
 
     if out is not None:
         check_lists_path(out)
-    recommender = open_model(model, data, placed(command, device, ray))
+    recommender = open_model(model, data, placed(command, device, ray)).with_repeats(repeats)
     if edits is not None:
         changes = read_edits(edits)
         try:

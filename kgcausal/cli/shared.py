@@ -25,6 +25,12 @@ Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Seed = Annotated[int, typer.Option(min=0)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Repeats = Annotated[
+    bool | None,
+    typer.Option(
+        "--repeats/--no-repeats", help="May lists hold items again? [default: as trained]"
+    ),
+]
 MinRating = Annotated[
     float | None, typer.Option(help="Rows that are rated lower are no positives.")
 ]

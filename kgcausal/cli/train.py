@@ -1,4 +1,4 @@
-"""kgcausal train, kgcausal update"""
+"""kgcausal train, kgcausal update, kgcausal refit"""
 
 import time
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from kgcausal.base.errors import KgcausalError
 from kgcausal.cli.shared import (
     Data,
     DayFirst,
@@ -36,7 +37,13 @@ def train(
     device: Device = "auto",
     settings: Settings = None,
     split: Annotated[
-        Split | None, typer.Option(help="Hold out a tenth each as valid and test, where missing.")
+        Split | None,
+        typer.Option(
+            help="Hold out valid and test rows, where missing: a tenth, or the last, each."
+        ),
+    ] = None,
+    split_at: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Hold out the rows from then on, for test.")
     ] = None,
     min_rating: MinRating = None,
     encoding: Encoding = None,
@@ -56,7 +63,11 @@ def train(
 
     check_model_path(out)
     recommender = new_model(model, assignments("--set", settings), seed, device)
-    if split is not None:
+    if split_at is not None:
+        if split not in (None, Split.TIME):
+            raise KgcausalError(f"--split-at is a split by time: leave out --split {split}")
+        graph = graph.split_by_time(at=split_at)
+    elif split is not None:
         graph = split_graph(graph, split, seed)
     for line in (repr(graph), *graph.notes):
         say(line)
@@ -67,7 +78,8 @@ def train(
         recommender.fit(graph)
     if not first:
         return
-    tuned = ", ".join(f"{name} {value:.3g}" for name, value in recommender.tuned.items())
+    shown = {n: v if isinstance(v, str) else f"{v:.3g}" for n, v in recommender.tuned.items()}
+    tuned = ", ".join(f"{name} {value}" for name, value in shown.items())
     say(f"Trained {model} in {time.perf_counter() - start:.1f} s ({tuned})")
     if Evaluator(recommender).is_fast:
         Explainer(recommender).train_sampler()
@@ -105,4 +117,20 @@ def update(
     )
     say(f"Updated in {time.perf_counter() - start:.1f} s: {added} (keep {updated.tuned['keep']:g})")
     updated.save(out)
+    say(f"Saved {out}")
+
+
+def refit(
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="MODEL2", help="The file to write.")],
+    device: Device = "auto",
+) -> None:
+    """Train on all rows, valid and test too, with the tuned choices and the fixes kept."""
+    from kgcausal.store import check_model_path, load_model
+
+    check_model_path(out)
+    old, start = load_model(model, device), time.perf_counter()
+    again = old.refit()
+    say(f"Trained on {len(again.graph.train):,} rows in {time.perf_counter() - start:.1f} s")
+    again.save(out)
     say(f"Saved {out}")

@@ -36,6 +36,7 @@ class Results:
     unsupported: str | None = None  # the reason, if no kind applies
     attempts: list[Attempt] = field(default_factory=list)
     popular: dict[int, dict[str, Any]] = field(default_factory=dict)  # the figures, by place
+    trending: set[int] = field(default_factory=set)  # places
 
     def total(self, figure: str) -> Ints:
         """For each case, over the kinds."""
@@ -71,6 +72,9 @@ class Results:
             if place not in found:
                 effort = {name: values[place] for name, values in totals.items()}
                 words = self._popular(place) if place in self.popular else self._none(place, status)
+                if place in self.trending:
+                    words["text"] += f" {wording.trending(self.cases.ranking.k)}"
+                    words["trending"] = True
                 identity = _identity(self.cases, self.cases.each[place])
                 kind = self.cases.inquiry.question.kind
                 found[place] = Explanation(**identity, kind=kind, **words, **effort)
@@ -80,6 +84,7 @@ class Results:
         inquiry, figures = self.cases.inquiry, self.popular[place]
         title = inquiry.graph.titles[self.cases.each[place].item]
         template = "popular" if figures["share"] >= POPULAR_SHARE else "popular_for_all"
+        template = "trending" if place in self.trending else template
         return {
             "status": "popular",
             "text": wording.popular(title, inquiry.question.k, **figures),
@@ -108,7 +113,9 @@ class Results:
             text = wording.not_found(scope, cases.listed, status == "none_exists", title, k)
             if not any(solution.max_sizes[n] for _, solution, n in tried):
                 reason = "there is nothing of that kind to edit"
-        summary = inquiry.wording.sentence("nothing", title=title)
+        summary = inquiry.wording.sentence(
+            "trending" if place in self.trending else "nothing", title=title
+        )
         return {
             "status": status,
             "text": text,

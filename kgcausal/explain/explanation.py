@@ -41,6 +41,7 @@ class Explanation:
     attributes: tuple[dict[str, str], ...] = ()
     p_value: float | None = None
     popularity: dict[str, Any] | None = None
+    trending: bool = False
     paths: tuple[dict[str, Any], ...] = ()
     counterfactual: dict[str, str] | None = None
     cost: float | None = None

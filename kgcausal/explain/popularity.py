@@ -13,9 +13,11 @@ from kgcausal.explain.inquiry import InquiryCases
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import make_changes, stack_candidates
 from kgcausal.models import Recommender
+from kgcausal.models.lightgcn.terms import TREND
 from kgcausal.models.ranking import RESOLUTION, top_k
+from kgcausal.whatif.cases import keys_of, ranks_in
 from kgcausal.whatif.evaluator import has_fast_path, scorer_for
-from kgcausal.whatif.ragged import sent
+from kgcausal.whatif.ragged import sent, where
 
 POPULAR_SHARE = 1 / 3
 _MOST_USERS, _MOST_USERS_WITHOUT_FAST_PATH = 10_000, 2_000  # past these, a sample is ranked
@@ -53,6 +55,14 @@ def popular(cases: InquiryCases) -> dict[int, dict[str, Any]]:
         if anyway or share >= POPULAR_SHARE:
             found[place] = {"share": share, "users": int(others[place]), "without_history": anyway}
     return found
+
+
+def trending(cases: InquiryCases) -> Ints:
+    """The places of the cases whose item would leave the list if no item rose or fell with time."""
+    if (trends := cases.inquiry.model.exact_weights.get(TREND)) is None:
+        return np.zeros(0, dtype=np.int64)
+    ranks = ranks_in(keys_of(cases.ranking.scores[cases.rows] - trends), cases.items)
+    return where((ranks > cases.ranking.k) & (trends[cases.items] > 0)).cpu().numpy()
 
 
 def _lists_without_history(cases: InquiryCases) -> Iterator[list[int]]:

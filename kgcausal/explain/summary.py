@@ -48,7 +48,7 @@ class Wording(Options):
         item, items: What one item is called, and several.
         phrases: For a relation, what items with a value are called: "{items} scored by {value}".
         taste, taste_of_one, history, attribute, swap, modality, popular, popular_for_all,
-            add_history, add_attribute, nothing: The template of each kind of answer.
+            trending, add_history, add_attribute, nothing: The template of each kind of answer.
 
     Examples:
         >>> wording = kc.Wording(verb="watched", item="film", items="films")
@@ -69,6 +69,7 @@ class Wording(Options):
     modality: str = "Because of its {what}."
     popular: str = "Because it is popular: it is recommended to {share} of other people."
     popular_for_all: str = "Because it is popular: it is recommended even to newcomers."
+    trending: str = "Because it is trending: more people than usual have chosen it lately."
     add_history: str = "It would be recommended if you {verb} {what}."
     add_attribute: str = "It would be recommended if it had {what}."
     nothing: str = "We found no simple reason for this."

@@ -108,6 +108,10 @@ def popular(title: str, k: int, share: float, users: int, without_history: bool)
     )
 
 
+def trending(k: int) -> str:
+    return f"It is trending: if all items' rows were equally recent, it would leave the top {k}."
+
+
 def proof(why: Explanation) -> str:
     """What the answer proves."""
     return {

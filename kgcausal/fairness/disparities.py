@@ -50,7 +50,7 @@ class ExposureDisparity(Disparity):
     churn_price = 0.03
 
     def __init__(self, groups: ItemGroups, graph: KnowledgeGraph) -> None:
-        self.groups, self.seen, self.users = groups, graph.seen.matrix, graph.users.select(None)
+        self.groups, self.seen, self.users = groups, graph.excluded.matrix, graph.users.select(None)
 
     def measure(self, users: Ints, lists: Ints) -> float:
         return disparity(self.groups.slot_shares(lists), self.groups.target)

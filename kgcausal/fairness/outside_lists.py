@@ -30,7 +30,7 @@ def lists_from(table: pd.DataFrame, graph: KnowledgeGraph, k: int) -> tuple[Ints
     keep = (places < k) & (users >= 0) & (items >= 0)
     lists = np.full((len(graph.users), int(places[keep].max(initial=0)) + 1), EMPTY)
     lists[users[keep], places[keep]] = items[keep]
-    seen = graph.seen.matrix[users[keep], items[keep]].sum() if keep.any() else 0
+    seen = graph.excluded.matrix[users[keep], items[keep]].sum() if keep.any() else 0
     counts = {
         "rows name a user or item that only the test rows have, and were left out": (
             (places < k).sum() - keep.sum()

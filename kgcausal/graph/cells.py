@@ -3,6 +3,7 @@
 A table's `attrs` may settle what its cells leave open, with the keys `decimal` and `day_first`.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -63,6 +64,15 @@ def timestamps(table: pd.DataFrame, column: str) -> pd.Series:
     if pd.api.types.is_float_dtype(cells):
         return times.of_numbers(parsed)
     return times.of_text(_decimal_text(cells, table.attrs.get("decimal")), parsed)
+
+
+def times_given(values: Sequence[object], name: str) -> pd.Series:
+    """Times that a caller gave as numbers, dates or text, read as a table's would be."""
+    table = pd.DataFrame({name: [str(value) for value in values]}, range(1, len(values) + 1))
+    table.attrs["source"] = "the times given"
+    if (found := timestamps(table, name)).isna().any():
+        fail_at(table, found.isna(), name, "is no time")
+    return found.reset_index(drop=True)
 
 
 def numbers_or_text(table: pd.DataFrame, column: str) -> pd.Series:

@@ -75,6 +75,10 @@ class Edges:
         return pair[1] in self.of(pair[0])
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    @property
     def sources(self) -> Ints:
         return np.repeat(np.arange(self.matrix.shape[0], dtype=np.int32), row_sizes(self.matrix))
 

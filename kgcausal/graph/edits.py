@@ -87,11 +87,17 @@ class AttributeEdit(Edit):
 
 @dataclass(frozen=True)
 class InteractionEdit(Edit):
-    """Take an item out of a user's history, or put one in."""
+    """Take an item out of a user's history, or put one in: at a `timestamp`, or else now."""
 
     user: str
     item: str
+    timestamp: str | None = None
     ops = ("remove", "add")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.timestamp is not None and self.op != "add":
+            raise EditError(f"a timestamp goes only with add: {self.to_dict()}")
 
 
 @dataclass(frozen=True)

@@ -50,13 +50,14 @@ _ENDS = {
 }
 
 
-def grow(old: KnowledgeGraph, new: KnowledgeGraph) -> Growth:
+def grow(old: KnowledgeGraph, new: KnowledgeGraph, retire: bool = False) -> Growth:
     """The graph of the old and the new tables together.
 
     New values of an item's or a user's relation replace the old ones, as new titles and features
-    do. If there are new test rows, the old ones become training rows.
+    do. With `retire`, or if there are new test rows, the old ones become training rows.
     """
-    retired = old.test_log if len(new.test_log) else old.test_log[:0]
+    retire = retire or len(new.test_log) > 0
+    retired = old.test_log if retire else old.test_log[:0]
     ids = {
         name: _joined(getattr(old, name), getattr(new, name), *more)
         for name, *more in (
@@ -115,7 +116,7 @@ def grow(old: KnowledgeGraph, new: KnowledgeGraph) -> Growth:
     )
     _check_ratings(old.positives, trains[1], valids[1], new.test_log)
     logs = log_of(trains[0], retired, trains[1]), log_of(*valids)
-    test_log = new.test_log if len(new.test_log) else old.test_log
+    test_log = new.test_log if retire else old.test_log
     positives = Positives.of([*(log.data for log in logs), test_log], old.positives.min_rating)
     train, valid = (Interactions.in_log(log, positives) for log in logs)
     if not len(train):
@@ -141,10 +142,20 @@ def grow(old: KnowledgeGraph, new: KnowledgeGraph) -> Growth:
         titles=tuple(titles),
         test_log=test_log,
         positives=positives,
+        unrepeatable=None,
         notes=(*old.notes, *new.notes),
     )
     has_attributes = any(map(len, (new.item_attributes, new.facts, new.user_attributes)))
-    return Growth(_without_leaks(graph), moves[0], new_rows, has_attributes)
+    return Growth(
+        _without_leaks(graph).with_repeats(old.repeats), moves[0], new_rows, has_attributes
+    )
+
+
+def with_all_in_train(graph: KnowledgeGraph) -> Growth:
+    """The graph with its valid and test rows among the training rows."""
+    merged = graph.with_valid_in_train()
+    nothing = replace(merged.without_test(), train=merged.valid, notes=())
+    return grow(merged, nothing, retire=True)
 
 
 def _check_ratings(positives: Positives, *tables: pd.DataFrame) -> None:

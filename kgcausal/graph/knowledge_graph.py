@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +14,16 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from kgcausal.base.arrays import Bools, Floats, Ints, without
-from kgcausal.base.errors import DataError
-from kgcausal.graph import splits
+from kgcausal.base.errors import DataError, EditError
+from kgcausal.graph import cells, splits, times
 from kgcausal.graph.changes import net_signs, resolve
 from kgcausal.graph.edges import Edges, EdgeType
-from kgcausal.graph.edits import Edits
+from kgcausal.graph.edits import Edits, InteractionEdit, parse_edits
 from kgcausal.graph.ids import AttributeMap, Id, IdMap
 from kgcausal.graph.interactions import Interactions
 from kgcausal.graph.log import Log
 from kgcausal.graph.positives import Positives
+from kgcausal.graph.times import TIME
 
 if TYPE_CHECKING:
     import networkx
@@ -47,7 +49,7 @@ class KnowledgeGraph:
     modality_names: IdMap
     train: Interactions
     valid: Interactions
-    seen: Edges  # what lists leave out; removing an interaction does not shrink it
+    seen: Edges  # the pairs with a row outside test; removing an interaction does not shrink it
     item_attributes: Edges
     user_attributes: Edges
     facts: Edges
@@ -59,6 +61,7 @@ class KnowledgeGraph:
     positives: Positives
     notes: tuple[str, ...]  # what loading merged or dropped
     origin: Mapping[str, Any] = field(default_factory=dict)  # files, links and node types, as JSON
+    unrepeatable: Edges | None = None  # all that lists leave out, where they may repeat items
 
     @staticmethod
     def from_tables(
@@ -125,6 +128,35 @@ class KnowledgeGraph:
         log = self.test_log
         users, items = (log[kind].cat.codes.to_numpy() for kind in ("user", "item"))
         return log.take(self.positives.rows(users, items, log)).reset_index(drop=True)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether lists may hold what a user has had and liked."""
+        return self.unrepeatable is not None
+
+    @property
+    def excluded(self) -> Edges:
+        """What lists leave out."""
+        return self.seen if self.unrepeatable is None else self.unrepeatable
+
+    def with_repeats(self, repeats: bool = True) -> KnowledgeGraph:
+        """A copy whose lists may, or may not, hold items again. Disliked ones stay out."""
+        if repeats == self.repeats:
+            return self
+        liked = self.train.pairs_with(self.valid).matrix
+        others = Edges.bare(without(self.seen.matrix, liked))
+        return replace(self, unrepeatable=others if repeats else None)
+
+    def with_valid_in_train(self) -> KnowledgeGraph:
+        """A copy whose histories go on through the valid rows."""
+        log = Log.joined([self.train.log, self.valid.log], self.users, self.items)
+        merged = replace(self.without_valid(), train=Interactions.in_log(log, self.positives))
+        return merged.with_repeats(False).with_repeats(self.repeats)
+
+    def without_valid(self) -> KnowledgeGraph:
+        """Lists still leave their items out."""
+        none = self.valid.log.select(np.zeros(len(self.valid.log), dtype=bool))
+        return replace(self, valid=Interactions.in_log(none, self.positives))
 
     def with_negatives(self) -> KnowledgeGraph:
         """A copy in which rows without a click count too, for methods that learn from them."""
@@ -302,7 +334,23 @@ class KnowledgeGraph:
             >>> graph.edit(edits).history("7")
             []
         """
-        return self.changed(resolve(self, edits))
+        graph = self.changed(resolve(self, edits := parse_edits(edits)))
+        timed = [one for one in edits if isinstance(one, InteractionEdit) and one.timestamp]
+        return graph._dated(timed) if timed else graph
+
+    def _dated(self, additions: Sequence[InteractionEdit]) -> KnowledgeGraph:
+        """With these added rows moved from the ends of their users' logs to their own times."""
+        log = self.train.log
+        if TIME not in log.data:
+            raise EditError(f"cannot apply {additions[0].to_dict()}: the log has no timestamps")
+        given = cells.times_given([one.timestamp for one in additions], TIME)
+        places = np.arange(len(log))
+        for number, edit in enumerate(additions):
+            user, item = self.users.position(edit.user), self.items.position(edit.item)
+            places[log.starts[user] + np.flatnonzero(log.of(user) == item)] = len(log) + number
+        data = log.data.assign(**{TIME: times.joined([log.data[TIME], given]).array[places]})
+        log = Log.build(log.sources, log.targets, data, self.users, self.items)
+        return replace(self, train=Interactions(self.train.matrix, self.train.data, log))
 
     def changed(self, changes: Ints) -> KnowledgeGraph:
         """`edit` for changes that are already resolved."""
@@ -333,16 +381,50 @@ class KnowledgeGraph:
         """
         pairs = self.with_negatives().train
         parts = splits.at_random(pairs, valid, test, np.random.default_rng(seed))
-        return self._with_parts(pairs.for_rows(parts))
+        return self.with_parts(pairs.for_rows(parts))
 
     def split_by_time(
-        self, valid: float = 0.1, test: float = 0.1, per_user: bool = False, seed: int = 0
+        self,
+        valid: float | None = None,
+        test: float | None = None,
+        per_user: bool = False,
+        seed: int = 0,
+        *,
+        at: object = None,
     ) -> KnowledgeGraph:
         """Hold out the latest rows.
 
         Args:
-            valid, test: The shares to hold out.
+            valid, test: The shares to hold out: a tenth each. With `at`, `valid` is a share of the
+                earlier rows, and by default there are none.
             per_user: Whether they are the latest of each user, or of all.
+            seed: Orders rows that have the same time.
+            at: A date, or a number as in the timestamps. The rows from then on are the test rows.
+
+        Returns:
+            A copy with valid and test rows.
+
+        Examples:
+            >>> rows = pd.DataFrame({"user": "ann", "item": [*"abcd"], "timestamp": [4, 3, 2, 1]})
+            >>> kc.KnowledgeGraph.from_tables(rows).split_by_time(at=4).test["item"].tolist()
+            ['a']
+        """
+        log, rng = self.train.log, np.random.default_rng(seed)
+        counted = self.positives.rated_high(log.data)
+        if at is None:
+            valid, test = (0.1 if share is None else share for share in (valid, test))
+            return self.with_parts(splits.by_time(log, valid, test, per_user, rng, counted))
+        if test is not None or per_user:
+            raise DataError("at= settles the test rows for all users: leave out test and per_user")
+        return self.with_parts(splits.at_time(log, at, valid or 0.0, rng, counted))
+
+    def split_last(self, valid: int = 1, test: int = 1, seed: int = 0) -> KnowledgeGraph:
+        """Hold out each user's last row for test, and the one before for valid.
+
+        Only positive rows are counted, and every user keeps one to train on.
+
+        Args:
+            valid, test: How many rows of each user to hold out.
             seed: Orders rows that have the same time.
 
         Returns:
@@ -350,12 +432,13 @@ class KnowledgeGraph:
 
         Examples:
             >>> rows = pd.DataFrame({"user": "ann", "item": [*"abcd"], "timestamp": [4, 3, 2, 1]})
-            >>> kc.KnowledgeGraph.from_tables(rows).split_by_time(0, 0.25).test["item"].tolist()
-            ['a']
+            >>> kc.KnowledgeGraph.from_tables(rows).split_last().history("ann")
+            ['c', 'd']
         """
+        if not all(isinstance(count, Integral) and count >= 0 for count in (valid, test)):
+            raise DataError(f"valid and test are numbers of rows, not {valid}, {test}")
         log, rng = self.train.log, np.random.default_rng(seed)
-        counted = self.positives.rated_high(log.data)
-        return self._with_parts(splits.by_time(log, valid, test, per_user, rng, counted))
+        return self.with_parts(splits.last(log, valid, test, rng, self.positives.passes(log.data)))
 
     def split_skewed(self, valid: float = 0.1, test: float = 0.1, seed: int = 0) -> KnowledgeGraph:
         """Hold out about equally many rows of every item, so that popularity earns nothing.
@@ -373,9 +456,9 @@ class KnowledgeGraph:
         """
         pairs = self.with_negatives().train
         parts = splits.skewed(pairs, valid, test, np.random.default_rng(seed))
-        return self._with_parts(pairs.for_rows(parts))
+        return self.with_parts(pairs.for_rows(parts))
 
-    def _with_parts(self, parts: Ints) -> KnowledgeGraph:
+    def with_parts(self, parts: Ints) -> KnowledgeGraph:
         """Move rows of the training log to valid and test. A part that gets none stays as it is."""
 
         def moved(part: int, name: str, taken: int) -> Log | None:
@@ -389,9 +472,10 @@ class KnowledgeGraph:
         to_test = moved(splits.TEST, "test", len(self.test))
         train = Interactions.in_log(self.train.log.select(parts == splits.TRAIN), self.positives)
         valid = self.valid if to_valid is None else Interactions.in_log(to_valid, self.positives)
+        graph = replace(self, train=train, valid=valid, unrepeatable=None)
         if to_test is None:
-            return replace(self, train=train, valid=valid)
+            return graph.with_repeats(self.repeats)
         others = Edges.bare(without(self.seen.matrix, self.train.logged.matrix))
         seen = train.logged.pairs_with(valid.logged).pairs_with(others)
         test_log = to_test.table(self.users, self.items)
-        return replace(self, train=train, valid=valid, seen=seen, test_log=test_log)
+        return replace(graph, seen=seen, test_log=test_log).with_repeats(self.repeats)

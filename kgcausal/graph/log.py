@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kgcausal.base.arrays import Bools, Ints, lexical_order, ranges, starts_of
+from kgcausal.base.arrays import Bools, Floats, Ints, lexical_order, ranges, starts_of
 from kgcausal.graph import times
 from kgcausal.graph.ids import IdMap, as_ids
 from kgcausal.graph.times import TIME
@@ -56,6 +56,12 @@ class Log:
         data.attrs = {}
         return cls.build(users.find(table["user"]), items.find(table["item"]), data, users, items)
 
+    @classmethod
+    def joined(cls, logs: Sequence[Log], users: IdMap, items: IdMap) -> Log:
+        sources = np.concatenate([log.sources for log in logs])
+        targets = np.concatenate([log.targets for log in logs])
+        return cls.build(sources, targets, joined([log.data for log in logs]), users, items)
+
     def __len__(self) -> int:
         return len(self.targets)
 
@@ -67,6 +73,13 @@ class Log:
     def sources(self) -> Ints:
         """Each row's user."""
         return np.arange(self.shape[0], dtype=np.int32).repeat(np.diff(self.starts))
+
+    @cached_property
+    def times(self) -> Floats:
+        """As floats, for arithmetic; NaN for a row without one."""
+        if TIME not in self.data:
+            return np.full(len(self), np.nan)
+        return self.data[TIME].astype("float64").to_numpy()
 
     def of(self, user: int) -> Ints:
         """The items of one user's rows."""

@@ -46,15 +46,18 @@ class Positives:
             return np.zeros(len(data), dtype=bool)
         return data[self.flag].to_numpy() <= 0
 
+    def passes(self, data: pd.DataFrame) -> Bools:
+        """For each row, whether it is positive by itself."""
+        return self.rated_high(data) & ~self.says_no(data)
+
     def rows(self, users: Ints, items: Ints, data: pd.DataFrame) -> Ints:
         """Of rows in a log's order: the one that stands for each positive pair, sorted by pair."""
-        says_no = self.says_no(data)
         if str(self.flag).lower() in RESPONSES:
-            rows: Ints = np.flatnonzero(~says_no)
+            rows: Ints = np.flatnonzero(~self.says_no(data))
             rows = rows[last_of_each(users[rows], items[rows])]
         else:
             rows = last_of_each(users, items)
-        passes = self.rated_high(data) & ~says_no
+        passes = self.passes(data)
         return rows if passes.all() else rows[passes[rows]]
 
 

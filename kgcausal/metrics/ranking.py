@@ -21,3 +21,12 @@ def ndcg(hits: Bools, relevant: Ints) -> Floats:
 
 def recall(hits: Bools, relevant: Ints) -> Floats:
     return hits.sum(axis=1) / np.where(relevant > 0, relevant, np.nan)
+
+
+def hit_rate(hits: Bools) -> Floats:
+    return hits.any(axis=1).astype(float)
+
+
+def reciprocal_rank(hits: Bools) -> Floats:
+    """Of the first hit; zero without one."""
+    return (hits / np.arange(1, hits.shape[1] + 1)).max(axis=1, initial=0)

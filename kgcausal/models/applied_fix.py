@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from kgcausal.base.options import Options
 
+BONUSES = "item_bonuses"  # the weight that says how much of the bias fixes have added
 Holders = tuple[tuple[str, ...], ...]
 
 

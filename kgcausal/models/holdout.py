@@ -24,6 +24,9 @@ class Holdout:
 
     @classmethod
     def valid(cls, graph: KnowledgeGraph) -> Holdout:
+        if graph.repeats:
+            seen = without(graph.excluded.matrix, graph.valid.logged.matrix)
+            return cls(graph.valid.matrix, seen, row_sizes(graph.valid.matrix))
         held = without(graph.valid.logged.matrix, graph.train.logged.matrix)
         rows = without(graph.valid.matrix, graph.train.logged.matrix)
         return cls(rows, without(graph.seen.matrix, held), row_sizes(rows))
@@ -32,7 +35,7 @@ class Holdout:
     def test(cls, graph: KnowledgeGraph) -> Holdout:
         users, items = graph.users.find(graph.test["user"]), graph.items.find(graph.test["item"])
         known = (users >= 0) & (items >= 0)
-        seen = graph.seen.matrix
+        seen = graph.excluded.matrix
         rows = without(Edges.build(users[known], items[known], seen.shape).matrix, seen)
         misses = np.bincount(users[(users >= 0) & ~known], minlength=len(graph.users))
         return cls(rows, seen, row_sizes(rows) + misses, graph.test["user"][users < 0].nunique())

@@ -15,6 +15,7 @@ from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import NEW_USER, Encoded, Network, Weights
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.tasks import Task
 from kgcausal.models.trainer import Trained, train
 from kgcausal.models.validation import UNTUNED_STEPS, Validation, tuning_graph
 
@@ -34,29 +35,45 @@ class NetworkModel(Recommender):
         """How much each train row counts as a target, and each valid row if not all alike."""
         return graph.train.matrix, None
 
-    def _train(
-        self, graph: KnowledgeGraph, user_weights: Floats
-    ) -> tuple[Tensors, dict[str, float]]:
-        settings, chosen = self.settings, None
-        steps = settings.steps or UNTUNED_STEPS
-        tuning = None if settings.steps else tuning_graph(graph, settings.seed)
-        if tuning is not None:
-            of_rows, cells = self._sample_weights(tuning)[1], self.network_type.validation_cells
-            validation = Validation(tuning, user_weights, settings.seed, of_rows, cells)
-            network, trained = self._validated(tuning, user_weights, validation)
-            settings, steps = network.settings, trained.steps
-            chosen = network.choose(trained.network.weights(), validation)
-        if tuning is not graph:
-            network, trained = self._fit(graph, user_weights, settings, steps=steps)
-        weights = trained.network.weights()
-        chosen = network.choose(weights, None) if chosen is None else chosen
-        saved = {name: v.detach().cpu() for name, v in network.finish(weights, chosen).items()}
-        return saved, {"steps": trained.steps, **chosen}
+    def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
+        return self._tuned_for(None, graph, user_weights, self.settings)
+
+    def _tuned_for(
+        self, task: Task | None, graph: KnowledgeGraph, user_weights: Floats, settings: Any
+    ) -> tuple[Tensors, dict[str, Any]]:
+        tuning = None if settings.steps else tuning_graph(graph, settings.seed, task)
+        if tuning is None:
+            return self._trained(graph, user_weights, settings, settings.steps or UNTUNED_STEPS)
+        of_rows, cells = self._sample_weights(tuning)[1], self.network_type.validation_cells
+        validation = Validation(tuning, user_weights, settings.seed, of_rows, cells)
+        network, trained = self._validated(tuning, user_weights, settings, validation)
+        chosen = network.choose(trained.network.weights(), validation)
+        if tuning is graph:
+            return _finished(network, trained, chosen)
+        settings, steps = network.settings, trained.steps
+        del network, trained  # with all that tuning has kept
+        return self._trained(graph, user_weights, settings, steps, chosen)
+
+    def _trained(
+        self,
+        graph: KnowledgeGraph,
+        user_weights: Floats,
+        settings: Any,
+        steps: int,
+        chosen: dict[str, Any] | None = None,
+    ) -> tuple[Tensors, dict[str, Any]]:
+        network, trained = self._fit(graph, user_weights, settings, steps=steps)
+        chosen = network.choose(trained.network.weights(), None) if chosen is None else chosen
+        return _finished(network, trained, chosen)
+
+    def trained_as_tuned(self, graph: KnowledgeGraph, user_weights: Floats) -> Tensors:
+        chosen = dict(self.tuned)
+        return self._trained(graph, user_weights, self.settings, chosen.pop("steps"), chosen)[0]
 
     def _validated(
-        self, graph: KnowledgeGraph, user_weights: Floats, validation: Validation
+        self, graph: KnowledgeGraph, user_weights: Floats, settings: Any, validation: Validation
     ) -> Fit:
-        return self._fit(graph, user_weights, self.settings, validation)
+        return self._fit(graph, user_weights, settings, validation)
 
     def _fit(
         self,
@@ -115,3 +132,13 @@ class NetworkModel(Recommender):
 
     def user_vectors(self) -> Floats:
         return self.encoded.queries(self.graph.users.select(None), self.histories).cpu().numpy()
+
+
+def _finished(
+    network: Network, trained: Trained[Parameters], chosen: dict[str, Any]
+) -> tuple[Tensors, dict[str, Any]]:
+    weights = network.finish(trained.network.weights(), chosen)
+    return {name: v.detach().cpu() for name, v in weights.items()}, {
+        "steps": trained.steps,
+        **chosen,
+    }

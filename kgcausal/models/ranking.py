@@ -14,7 +14,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.base.arrays import Floats, Ints, entries_of, slices
+from kgcausal.base.arrays import Floats, Ints, entries_of, ranges, row_sizes, slices
 from kgcausal.runtime.deadline import check_time
 from kgcausal.runtime.shards import in_shards
 
@@ -86,6 +86,18 @@ def rank_users(score: Callable[[Ints], Tensor], seen: csr_array, users: Ints, k:
         scores = leave_out(score(users[chunk]), seen, users[chunk])
         lists.items[chunk], lists.scores[chunk] = top_k(scores, k)
     return lists
+
+
+def same_for_all(scores: Floats, seen: csr_array, k: int) -> Ints:
+    """A list for each row of `seen`, from one score for each item, without users x items."""
+    order, k = np.argsort(-scores, kind="stable"), min(k, len(scores))
+    ranks = seen[:, order].sorted_indices()
+    users, places = ranges(np.zeros(seen.shape[0], int), row_sizes(ranks))
+    # So many unseen items come before each seen one, which moves all later slots down by one.
+    slots = (ranks.indices - places).clip(max=k)
+    moves = np.bincount(users * (k + 1) + slots, minlength=seen.shape[0] * (k + 1))
+    taken = np.arange(k) + moves.reshape(-1, k + 1)[:, :k].cumsum(axis=1)
+    return np.append(order, EMPTY)[taken.clip(max=len(order))]
 
 
 def ranked_in_shards(work: Callable[..., Lists], users: Ints, *more: Any, shown: bool) -> Lists:

@@ -22,10 +22,11 @@ from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import Id
 from kgcausal.graph.placebo import attribute_signal
+from kgcausal.graph.row_weights import RowWeight
 from kgcausal.graph.schema import SCHEMAS, conform, fail_at
 from kgcausal.models.applied_fix import AppliedFix
+from kgcausal.models.evaluation import evaluation
 from kgcausal.models.external.histories import HistoryFunction
-from kgcausal.models.holdout import Holdout
 from kgcausal.models.network import Encoded
 from kgcausal.models.ranking import (
     CELLS_AT_ONCE,
@@ -38,6 +39,7 @@ from kgcausal.models.ranking import (
     top_k,
 )
 from kgcausal.models.settings import Settings, choose_device
+from kgcausal.models.tasks import up_to_test
 
 TRAINING = "training"  # the part that holds the users' weights, for updates
 Tensors = dict[str, Tensor]
@@ -76,7 +78,7 @@ class Recommender(ABC):
         self.settings = self.settings_type.checked(settings)
         self.device = choose_device(device)
         self.weights: Tensors = {}
-        self.tuned: dict[str, float] = {}  # what training chose on validation
+        self.tuned: dict[str, Any] = {}  # what training chose on validation
         self.parts: dict[str, Tensors] = {}  # saved beside the weights, such as the path sampler
         self.applied_fixes: tuple[AppliedFix, ...] = ()
         self.attribute_signal: dict[str, Any] | None = None  # the placebo test, at training
@@ -90,10 +92,18 @@ class Recommender(ABC):
         """The types of edge that the scores depend on."""
 
     @abstractmethod
-    def _train(
-        self, graph: KnowledgeGraph, user_weights: Floats
-    ) -> tuple[Tensors, dict[str, float]]:
+    def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
         """The weights, and what was tuned. The graph comes without its test rows."""
+
+    def trained_as_tuned(self, graph: KnowledgeGraph, user_weights: Floats) -> Tensors:
+        """Weights for another graph. By default, a tuned value is the setting of its name."""
+        model, known = copy.copy(self), self.tuned.keys() & type(self.settings).model_fields
+        model.settings = self.settings.model_copy(update={name: self.tuned[name] for name in known})
+        return model._train(graph, user_weights)[0]
+
+    def _before_valid(self) -> Self:
+        """The model without anything that it has taken from the valid rows but its tuning."""
+        return self
 
     @abstractmethod
     def score_users(self, users: Ints) -> Tensor:
@@ -116,6 +126,9 @@ class Recommender(ABC):
     def score_history(self, items: Ints) -> Tensor:
         """Scores for a user who is not in the graph, as one row. The items may repeat."""
         raise KgcausalError(f"{self.name} cannot recommend for a new user")
+
+    def _score_weighted(self, items: Ints, weights: Floats) -> Tensor:
+        raise KgcausalError(f"{self!r} reads no weights of rows")
 
     @property
     def user_columns(self) -> tuple[str, ...]:
@@ -141,12 +154,19 @@ class Recommender(ABC):
         return self._graph
 
     @property
+    def user_weights(self) -> Floats:
+        """How much each user counted in training."""
+        if TRAINING not in self.parts:
+            return np.ones(len(self.graph.users))
+        return self.parts[TRAINING]["user_weights"].numpy()
+
+    @property
     def fixes(self) -> tuple[str, ...]:
         """What `kgcausal.fix` has done to it, in words."""
         return tuple(map(str, self.applied_fixes))
 
     def fit(self, graph: KnowledgeGraph, user_weights: Floats | None = None) -> Self:
-        """Train from scratch. Without valid rows, a tenth is held out to tune on, then put back.
+        """Train from scratch. Without valid rows, some are held out to tune on, then put back.
 
         Args:
             graph: The data. Its test rows play no part.
@@ -210,6 +230,23 @@ class Recommender(ABC):
         model.weights = weights
         return model
 
+    def with_repeats(self, repeats: bool | None = True) -> Self:
+        """The same model, with lists that may hold items again which the user has had and liked.
+
+        Args:
+            repeats: False leaves them out, and None changes nothing.
+
+        Returns:
+            A model whose lists, explanations and audits are all about such lists.
+
+        Examples:
+            >>> len(model.with_repeats().recommend("7", k=300))
+            300
+        """
+        if repeats is None or bool(repeats) == self.graph.repeats:
+            return self
+        return self.with_graph(self.graph.with_repeats(bool(repeats)))
+
     def what_if(self, edits: Edits) -> Self:
         """The same weights on an edited graph, by a plain full forward pass.
 
@@ -260,14 +297,28 @@ class Recommender(ABC):
         options = {"keep": keep, "share": share, "distillation": distillation, "steps": steps}
         return update(self, new_rows, **options, learning_rate=learning_rate, **tables)
 
+    def refit(self) -> Self:
+        """Train on all rows, valid and test too, with the tuned choices and the fixes kept.
+
+        Returns:
+            A new model, to ship. It has no held-out rows left to be evaluated on.
+
+        Examples:
+            >>> len(model.refit().graph.train) > len(model.graph.train)
+            True
+        """
+        from kgcausal.debias.refit import refit
+
+        return refit(self)
+
     def list_scores(self, users: Ints) -> Tensor:
         """`score_users`, with minus infinity for the items that lists leave out."""
-        return leave_out(self.score_users(users), self.graph.seen.matrix, users)
+        return leave_out(self.score_users(users), self.graph.excluded.matrix, users)
 
     def lists(self, users: Ints, k: int) -> Lists:
         """`recommend` by position."""
         check_count("k", k)
-        return self._ranked(self.graph.seen.matrix, users, k)
+        return self._ranked(self.graph.excluded.matrix, users, k)
 
     def _ranked(self, seen: csr_array, users: Ints, k: int) -> Lists:
         return ranked_in_shards(partial(self._rank_shard, seen), users, k, shown=True)
@@ -275,13 +326,17 @@ class Recommender(ABC):
     def _rank_shard(self, seen: csr_array, users: Ints, k: int) -> Lists:
         return rank_users(self.score_users, seen, users, k)
 
-    def recommend(self, users: Id | Iterable[Id] | None = None, k: int = 10) -> pd.DataFrame:
+    def recommend(
+        self, users: Id | Iterable[Id] | None = None, k: int = 10, *, repeats: bool | None = None
+    ) -> pd.DataFrame:
         """Each user's top k. A list leaves out every item of which the user has a row outside
         `test`, so it may be shorter.
 
         Args:
             users: One id or several. By default, everyone.
             k: The length of a list.
+            repeats: Whether it may hold items that the user has had and liked. By default it may
+                only if the model was trained with `repeats`.
 
         Returns:
             The columns user, item, rank and score.
@@ -291,7 +346,7 @@ class Recommender(ABC):
             [1, 2, 1, 2]
         """
         positions = self.graph.users.select(users)
-        return self.table_of(positions, self.lists(positions, k))
+        return self.table_of(positions, self.with_repeats(repeats).lists(positions, k))
 
     def table_of(self, users: Ints, lists: Lists) -> pd.DataFrame:
         table = self._table(lists)
@@ -299,12 +354,21 @@ class Recommender(ABC):
         table.insert(0, "user", self.graph.users.index[owners])
         return table
 
-    def recommend_for(self, history: Id | Iterable[Id], k: int = 10) -> pd.DataFrame:
+    def recommend_for(
+        self,
+        history: Id | Iterable[Id],
+        k: int = 10,
+        *,
+        repeats: bool | None = None,
+        weights: Iterable[float] | None = None,
+    ) -> pd.DataFrame:
         """The top k for a user who is not in the graph.
 
         Args:
             history: The ids of the items that they like, oldest first.
             k: The length of the list.
+            repeats: As in `recommend`.
+            weights: A number for each of those items, for a model that was trained with `weight`.
 
         Returns:
             The columns item, rank and score.
@@ -315,8 +379,12 @@ class Recommender(ABC):
         """
         check_count("k", k)
         items = self.graph.items.positions(history)
-        scores = self.score_history(items)
-        scores[0, items] = -torch.inf
+        if weights is None:
+            scores = self.score_history(items)
+        else:
+            scores = self._score_weighted(items, np.array(list(weights), dtype=float))
+        if not (self.graph.repeats if repeats is None else repeats):
+            scores[0, items] = -torch.inf
         return self._table(top_k(scores, k))
 
     def shown_to(self, item: Id, k: int = 10) -> list[str]:
@@ -372,32 +440,43 @@ class Recommender(ABC):
             scores[rows] = self.score_pairs(users[rows], items[rows]).cpu().numpy()
         return rounded(scores)
 
-    def evaluate(self, k: int = 10, split: str = "test") -> dict[str, Any]:
+    def evaluate(
+        self,
+        k: int = 10,
+        split: str = "test",
+        *,
+        repeats: bool | None = None,
+        weight: RowWeight | None = None,
+    ) -> dict[str, Any]:
         """Measure the lists on held-out rows, ranking all items.
+
+        Where the valid rows are later than train, test rows are scored from histories with them.
 
         Args:
             k: The length of the lists.
             split: `test` or `valid`.
+            repeats: As in `recommend`. Without it, a held-out repeat is skipped.
+            weight: As in `LightGCN`. A held-out row's weight is then its gain in NDCG.
 
         Returns:
-            The mean `ndcg` and `recall` at `k`, over the `users` with such rows. Those who are only
-            in the test rows, the `unknown_users`, score zero.
+            The mean `ndcg`, `recall`, `hit_rate` and `mrr` at `k`, over the `users` with such rows.
+            Those who are only in the test rows, the `unknown_users`, score zero. `baselines` has
+            the same figures for the `popular` list and, given timestamps, the `trending` one.
+            `loses_to` names those whose NDCG is higher.
 
         Examples:
-            >>> model.evaluate()["ndcg"] > 0.1
-            True
+            >>> figures = model.evaluate()
+            >>> figures["ndcg"] > figures["baselines"]["popular"]["ndcg"], figures["loses_to"]
+            (True, [])
         """
         check_count("k", k)
         check_choice("split", split, ("test", "valid"))
-        holdout = Holdout.test(self.graph) if split == "test" else Holdout.valid(self.graph)
-        if not (count := len(holdout.users) + holdout.unknown_users):
-            raise DataError(
-                f"the model's data has no {split} rows to evaluate on: add a {split} table, "
-                "or split before training (train --split random, or graph.split_random())"
-            )
-        everyone = self.graph.users.select(None)
-        means = holdout.means(self._ranked(holdout.seen, everyone, k).items, k)
-        return {"k": int(k), **means, "users": count, "unknown_users": holdout.unknown_users}
+        model = self.with_repeats(repeats)
+        if split == "valid":
+            model = model._before_valid()
+        elif (graph := up_to_test(model.graph)) is not model.graph:
+            model = model.with_graph(graph)
+        return evaluation(lambda *who: model._ranked(*who).items, model.graph, k, split, weight)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the weights and the graph to one file, which `kgcausal.load_model` reads.

@@ -11,8 +11,11 @@ import numpy as np
 import torch
 from scipy.sparse import csc_array, csr_array
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from kgcausal.base.arrays import Ints
+
+_ROW_BYTES = 256
 
 
 class SparseOperator:
@@ -63,11 +66,24 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, operator: SparseOperator, values: Tensor) -> Tensor:
         ctx.operator = operator
-        return operator.tensor @ values.contiguous()
+        if values.device.type != "cpu":
+            return operator.tensor @ values.contiguous()
+        # Rows are read at random, so they must be short enough for all to stay in the cache.
+        parts = values.split(_ROW_BYTES // values.element_size(), dim=1)
+        found = [_times(operator.tensor, part.contiguous()) for part in parts]
+        return found[0] if len(found) == 1 else torch.cat(found, dim=1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, ctx.operator.transposed @ gradient
+
+
+def _times(matrix: Tensor, values: Tensor) -> Tensor:
+    """In float32, torch's kernel for bags is three times as quick as its sparse product."""
+    if values.dtype != torch.float32 or not values.shape[1]:
+        return matrix @ values
+    columns, starts = matrix.col_indices(), matrix.crow_indices()[:-1]
+    return embedding_bag(columns, values, starts, mode="sum", per_sample_weights=matrix.values())
 
 
 def dense(matrix: csr_array | csc_array, like: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.metrics.weighted_ranking import weighted_hits
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import rank_users
+from kgcausal.models.tasks import Task, held_out, task_of_valid
 
 K = 10
 MIN_ROWS = 30  # with fewer, any choice would be noise
@@ -21,9 +22,11 @@ _SMOOTHING = 1.0  # a lone row is as often luck
 CELLS, _FEWEST_USERS = 1 << 24, 500
 
 
-def tuning_graph(graph: KnowledgeGraph, seed: int) -> KnowledgeGraph | None:
-    """The graph, or without valid rows a copy that has a tenth held out. None if too small."""
-    tuning = graph if len(graph.valid) else graph.split_random(0.1, 0.0, seed)
+def tuning_graph(
+    graph: KnowledgeGraph, seed: int, task: Task | None = None
+) -> KnowledgeGraph | None:
+    """The graph, or a copy with rows held out to mirror the task. None if they are too few."""
+    tuning = held_out(graph, task or task_of_valid(graph) or "missing", seed)
     return tuning if Holdout.valid(tuning).rows.nnz >= MIN_ROWS else None
 
 
@@ -44,20 +47,35 @@ class Validation:
         cells: int = CELLS,
     ) -> None:
         """With `sample_weights`, a hit counts as much as its valid row's entry there."""
-        self.holdout = Holdout.valid(graph)
+        self.holdout, self._given = (
+            Holdout.valid(graph),
+            (graph, user_weights, seed, sample_weights),
+        )
         self.users = some_users(self.holdout.users, len(graph.items), seed, cells)
         self._sample_weights = None if sample_weights is None else sample_weights[self.users]
-        self._weights = user_weights[self.users]
+        self.weights = user_weights[self.users] / user_weights[self.users].mean()
+
+    def widened(self, cells: int) -> Validation:
+        """With more users, where there are any, for choices that are made once."""
+        return Validation(*self._given, cells)
+
+    def gains(self, lists: Ints) -> Floats:
+        """For each user, weighted."""
+        if self._sample_weights is None:
+            return self.weights * self.holdout.quality(self.users, lists, lists.shape[1])["ndcg"]
+        return self.weights * weighted_hits(lists, self._sample_weights)["dcg"]
 
     def of_lists(self, lists: Ints) -> float:
-        if self._sample_weights is None:
-            gains = self.holdout.quality(self.users, lists, K)["ndcg"]
-        else:
-            gains = weighted_hits(lists, self._sample_weights)["dcg"]
-        return float(np.average(gains, weights=self._weights))
+        return float(self.gains(lists).mean())
 
     def of_scores(self, score: Callable[[Ints], Tensor]) -> float:
         return self.of_lists(rank_users(score, self.holdout.seen, self.users, K).items)
+
+
+def clearly_above(gains: Floats, others: Floats, errors: float = 1.0) -> bool:
+    """Whether these users' gains have the higher mean, by so many standard errors."""
+    leads = gains - others
+    return bool(leads.mean() > errors * leads.std() / len(leads) ** 0.5)
 
 
 def uniform_weights(rows: Edges, smoothing: float = _SMOOTHING) -> csr_array:

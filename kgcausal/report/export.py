@@ -57,6 +57,7 @@ _FIELDS = [
         "popularity",
         pa.struct({"share": pa.float64(), "users": pa.int64(), "without_history": pa.bool_()}),
     ),
+    ("trending", pa.bool_()),
     ("attribute_signal", pa.bool_()),
     ("edits", pa.list_(pa.struct(_texts("op user item head relation value new_value modality")))),
     ("paths", pa.list_(pa.struct(_PATH))),

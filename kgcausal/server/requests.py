@@ -36,6 +36,7 @@ class Edit(Request):
     relation: Name | None = None
     value: Name | None = None
     new_value: Name | None = None
+    timestamp: Name | None = None
     modality: Name | None = None
     side: Literal["item", "user"] | None = None
 

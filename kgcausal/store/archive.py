@@ -23,7 +23,12 @@ from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.recommender import Tensors
 from kgcausal.models.settings import choose_device
 from kgcausal.store.graph_members import graph_members, read_graph
-from kgcausal.store.migrations import fixes_of_format_1, graph_of_format_1, weights_of_format_1
+from kgcausal.store.migrations import (
+    fixes_of_format_1,
+    graph_of_format_1,
+    tuned_of_format_1,
+    weights_of_format_1,
+)
 from kgcausal.store.registry import MODELS
 
 FORMAT, FORMAT_VERSION = "kgcausal-model", 2
@@ -44,6 +49,7 @@ def _members(model: Recommender) -> Iterator[tuple[str, bytes]]:
         "model": model.name,
         "settings": model.settings.model_dump(mode="json"),
         "tuned": model.tuned,
+        "repeats": model.graph.repeats,
         "fixes": [fix.model_dump(mode="json") for fix in model.applied_fixes],
         "attribute_signal": model.attribute_signal,
         "parts": sorted(model.parts),
@@ -141,10 +147,11 @@ def _read(archive: zipfile.ZipFile, device: str, path: str) -> Recommender:
     if version == 1:
         graph = graph_of_format_1(graph)
         model.weights = weights_of_format_1(model.with_graph(graph))
+        model.tuned = tuned_of_format_1(model.with_graph(graph))
         model.applied_fixes = fixes_of_format_1(manifest["fixes"], graph)
     else:
         model.applied_fixes = tuple(map(AppliedFix.model_validate, manifest["fixes"]))
     model.attribute_signal = manifest.get("attribute_signal")
     for part in manifest["parts"]:
         model.parts[part] = load(archive.read(f"parts/{part}.safetensors"))
-    return model.with_graph(graph)
+    return model.with_graph(graph.with_repeats(manifest.get("repeats", False)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kgcausal.debias import WMF, DecRS, ExpoMF
 from kgcausal.graph import GlobalEdit, Interactions, KnowledgeGraph, times
 from kgcausal.graph.log import Log, in_order
 from kgcausal.graph.positives import Positives
+from kgcausal.models import LightGCN
 from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.recommender import Recommender, Tensors
 
@@ -46,6 +48,15 @@ def weights_of_format_1(model: Recommender) -> Tensors:
         return model.weights
     centres = model.network.finish(model.exact_weights, {})["centres"]
     return model.weights | {"centres": centres.cpu()}
+
+
+def tuned_of_format_1(model: Recommender) -> dict[str, Any]:
+    """Its links were all by regression, and the weight of popularity stood only in the bias."""
+    if not isinstance(model, LightGCN) or "link_weight" not in model.tuned:
+        return model.tuned
+    counts = np.log1p(column_sizes(model.graph.train.matrix))
+    (slope,) = np.linalg.lstsq(counts[:, None], model.weights["item_bias"].numpy())[0]
+    return model.tuned | {"task": "missing", "popularity": float(slope), "regression_share": 1.0}
 
 
 def _with_offsets(model: WMF) -> Tensors:

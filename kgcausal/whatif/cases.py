@@ -30,7 +30,7 @@ class BaseRanking:
             scores = forward.scores_given(self.queries, histories)
         else:
             scores = model.score_users(users)
-        self.scores = leave_out(scores, model.graph.seen.matrix, users)
+        self.scores = leave_out(scores, model.graph.excluded.matrix, users)
         self.leaders = top_k(self.scores, k + _NEAR).items  # the list, and what comes next
         self._cache: dict[object, Any] = {}
 
@@ -57,7 +57,7 @@ class BaseRanking:
         if item in (leaders := self.leaders[row].tolist()):
             return leaders.index(item) + 1
         scores = self.scores[row : row + 1]
-        if (self.users[row], item) in self.model.graph.seen:
+        if (self.users[row], item) in self.model.graph.excluded:
             return None
         return int(ranks_in(keys_of(scores), self.leading.new_tensor([item])))
 
@@ -116,7 +116,7 @@ class Cases:
     @property
     def with_rivals(self) -> Ints:
         """The places of the cases whose lists have a next item. No edit can change the others'."""
-        seen = self.ranking.model.graph.seen.matrix
+        seen = self.ranking.model.graph.excluded.matrix
         users = self.ranking.users[self.table[0]]
         unseen = seen.shape[1] - (seen.indptr[users + 1] - seen.indptr[users])
         return np.flatnonzero(unseen > self.ranking.k)

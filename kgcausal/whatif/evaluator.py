@@ -6,10 +6,12 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import torch
 
+from kgcausal.base.arrays import Ints
 from kgcausal.graph import EdgeType
-from kgcausal.graph.changes import resolve, stack_candidates
-from kgcausal.graph.edits import Edits
+from kgcausal.graph.changes import NONE, resolve, stack_candidates, unpadded
+from kgcausal.graph.edits import Edits, parse_edits
 from kgcausal.graph.ids import Id
 from kgcausal.models import Recommender
 from kgcausal.models.backbone.forward import Forward
@@ -21,6 +23,7 @@ from kgcausal.whatif.cases import BaseRanking, Cases
 from kgcausal.whatif.effects import Effects, Gradients
 from kgcausal.whatif.function_scorer import FunctionScorer
 from kgcausal.whatif.lowrank import LowRankScorer
+from kgcausal.whatif.order_scorer import OrderScorer
 from kgcausal.whatif.ragged import sent
 from kgcausal.whatif.removal_scorer import RemovalScorer
 from kgcausal.whatif.scorer import HistoryBatchScorer, Scorer, in_chunks
@@ -40,6 +43,8 @@ def scorer_for(model: Recommender, edge_type: EdgeType | None) -> type[Scorer]:
     if isinstance(structure, Forward) and has_fast_path(model):
         if structure.propagation.layers == 1 and edge_type is EdgeType.ITEM_ATTRIBUTES:
             return AttributeScorer
+        if own_history and structure.recency:
+            return OrderScorer if structure.items_stay else Scorer
         return RemovalScorer if own_history and structure.items_stay else LowRankScorer
     if own_history and isinstance(structure, HistoryFunction):
         return FunctionScorer
@@ -87,11 +92,28 @@ class Evaluator:
             (1, 300)
         """
         model, graph = self.model, self.model.graph
+        candidates = [parse_edits(edits) for edits in candidates]
         batch = stack_candidates([resolve(graph, edits) for edits in candidates])
         cases = Cases(BaseRanking(model, graph.users.positions([user]), 1), np.zeros((3, 1), int))
-        scores = np.empty((0, len(graph.items)))
-        if len(changes := sent(batch, model.device)):
-            scorer = LowRankScorer(cases) if self.is_fast else Scorer(cases)
-            owners, size = changes.new_zeros(len(changes)), CELLS_AT_ONCE // 16 // len(graph.items)
-            scores = in_chunks(scorer.scores, size, owners, changes).cpu().numpy()
+        scores, users = np.empty((len(batch), len(graph.items))), cases.ranking.users
+        size = CELLS_AT_ONCE // 16 // len(graph.items)
+        kinds = np.array([self._scorer(users[0], changes) for changes in batch])
+        for kind in set(kinds):
+            some = np.flatnonzero(kinds == kind)
+            if kind is None:
+                found = torch.cat([model.what_if(candidates[n]).list_scores(users) for n in some])
+            else:
+                changes = sent(batch[some], model.device)
+                found = in_chunks(kind(cases).scores, size, changes.new_zeros(len(some)), changes)
+            scores[some] = found.cpu().numpy()
         return pd.DataFrame(rounded(scores), columns=graph.items.index, copy=False)
+
+    def _scorer(self, user: int, changes: Ints) -> type[Scorer] | None:
+        """None for a plain pass. Where order is read, additions have an order and a time."""
+        model, (kinds, sources, _, added) = self.model, unpadded(changes).T
+        if not (isinstance(forward := model.structure, Forward) and self.is_fast):
+            return None
+        if not (forward.recency and (is_row := kinds == EdgeType.INTERACTIONS).any()):
+            return LowRankScorer
+        only_removes = (is_row & (sources == user) & (added == NONE)).all()
+        return scorer_for(model, EdgeType.INTERACTIONS) if only_removes else None

@@ -42,8 +42,9 @@ class FunctionScorer(Scorer):
         histories = histories.select(net[histories.owners, histories.items] == 0)
         added = np.nonzero(net > 0) if signs.max() > 0 else (items[:0, 0], items[:0, 0])
         scores = self.model.score_histories(histories.appended(*added))
-        scores.numpy()[added] = -np.inf
-        return leave_out(scores, self.model.graph.seen.matrix, histories.users)
+        if not self.model.graph.repeats:
+            scores.numpy()[added] = -np.inf
+        return leave_out(scores, self.model.graph.excluded.matrix, histories.users)
 
     def _margins(self, owners: Tensor, changes: Tensor) -> Tensor:
         return self._results(owners, changes)[:, _MARGIN].clone()

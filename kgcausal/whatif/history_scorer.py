@@ -69,7 +69,8 @@ class HistoryScorer(Scorer):
                 found += embedding_bag(places[some], links, per_sample_weights=weights, mode="sum")
             if movement.of_items is not None:
                 found += movement.of_items(some, columns)
-            if signs.max() > 0:  # an added item leaves the list, unless it is removed again
+            # An added item leaves the list, unless it is removed again.
+            if signs.max() > 0 and not self.model.graph.repeats:
                 net = found.new_zeros(len(found), len(columns) + 1)
                 net.scatter_add_(1, slots_of(columns, self.width)[items[some]], signs[some])
                 found.masked_fill_(net[:, :-1] > 0, -torch.inf)

@@ -127,7 +127,8 @@ class HistoryBatchScorer(Scorer):
         cells = rows.numpy(), items[rows, columns].numpy()
         moved = csr_array((signs[rows, columns].numpy(), cells), (len(users), self.width))
         scores = structure.scores(users, graph.train.matrix[users] + moved)
-        return leave_out(scores, graph.seen.matrix[users] + abs(moved), np.arange(len(users)))
+        excluded = graph.excluded.matrix[users] + abs(moved) * (not graph.repeats)
+        return leave_out(scores, excluded, np.arange(len(users)))
 
 
 def history_changes(changes: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
+from kgcausal.base.arrays import without
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NEW, OLD
 from kgcausal.models import Recommender
@@ -94,15 +95,20 @@ class Tables:
         return self.forward.keys.norm(dim=1).max()
 
     @cached_property
-    def _excess(self) -> tuple[Tensor, Tensor]:
-        excess = excess_strengths(self.weights, self.forward.histories.shape).tocoo()
-        excess.sum_duplicates()
+    def _excess(self) -> tuple[Tensor, Tensor] | None:
+        """For the pairs that have a strength other than 1, or would have if they were added."""
+        histories = self.forward.histories
+        rows = self.network.graph.train.matrix
+        excess = without(excess_strengths(self.weights, rows.shape), rows) + (histories - rows)
+        if not excess.nnz:
+            return None
+        excess = excess.sorted_indices().tocoo()
         pairs = excess.row.astype(np.int64) * excess.shape[1] + excess.col
         values = np.append(excess.data, 0.0)
         return sent(np.append(pairs, 2**62), self.device), sent(values, self.device)
 
     def strengths(self, users: Tensor, items: Tensor) -> Tensor | float:
-        if "strength_values" not in self.weights:
+        if self._excess is None:
             return 1.0
         (known, excess), pairs = self._excess, users * len(self.forward.keys) + items
         places = torch.searchsorted(known, pairs)

@@ -11,6 +11,7 @@ from kgcausal.graph import EdgeType
 from kgcausal.graph.growth import Growth, moved
 from kgcausal.models import LightGCN
 from kgcausal.models.backbone.encoders import vocabulary
+from kgcausal.models.lightgcn.terms import TREND
 from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import sparse_weights, stored_matrix
 
@@ -19,7 +20,7 @@ def carried(model: LightGCN, growth: Growth) -> Tensors:
     """Whatever is new starts from zero."""
     graph, old, weights = growth.graph, growth.old, dict(model.weights)
     users, items = len(graph.users), len(graph.items)
-    for name in ("item_ids", "item_bias"):
+    for name in weights.keys() & {"item_ids", "item_bias", TREND}:
         weights[name] = _spread(weights[name], old.items, items)
     if len(weights["user_ids"]):
         weights["user_ids"] = _spread(weights["user_ids"], old.users, users)

@@ -26,7 +26,7 @@ from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import SparseOperator, take
 
 _BATCH = 512
-_NEIGHBOURS = 10
+_NEIGHBOURS, _LEADERS = 10, 2048  # among so many, so that the search is linear in the nodes
 _COLD_LR_FACTOR = 4.0  # what starts from zero has further to go
 _TREND_LR_FACTOR = 4.0
 
@@ -41,11 +41,12 @@ class Increment:
         new: csr_array,
         distillation: float,
         user_weights: Floats,
+        learns_bias: bool = True,
     ) -> None:
         """`forward` is the pass before any change; `old` and `new` hold the rows' strengths."""
         self._forward, self._network = forward, forward.network
         settings, weights = forward.network.settings, dict(forward.weights)
-        self._base, self._old, self._new = weights, old, new
+        self._base, self._old, self._new, self._learns_bias = weights, old, new, learns_bias
         past = SparseOperator(old, weights["item_ids"])
         self._degrees = past.degrees, past.transposed.degrees
         self._frozen = [
@@ -92,7 +93,7 @@ class Increment:
         }
         for name, followers in self._followers.items():
             steps[name] = steps[name] + followers @ steps[name]
-        if self._base["item_bias"].any():
+        if self._learns_bias:
             steps["item_bias"] = (
                 self._growth + trend * _TREND_LR_FACTOR * self._trends @ learned["trend"]
             )
@@ -158,8 +159,9 @@ def _step_sizes(vectors: Tensor) -> tuple[float, Tensor]:
 
 
 def _followers(vectors: Tensor, new_rows: Ints, share: float) -> SparseOperator:
-    """From each node without new rows to the nearest that have some, whose steps it shares."""
-    active, idle = np.flatnonzero(new_rows), np.flatnonzero((new_rows == 0) & (share > 0))
+    """From each node without new rows to the nearest of those with most, whose steps it shares."""
+    active = np.argsort(-new_rows, kind="stable")[: min(np.count_nonzero(new_rows), _LEADERS)]
+    idle = np.flatnonzero((new_rows == 0) & (share > 0))
     count, vectors = min(_NEIGHBOURS, len(active)), unit(vectors)
     nearest = np.empty((len(idle), count), dtype=np.int64)
     targets = take(vectors, active).T

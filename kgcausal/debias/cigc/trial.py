@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgcausal.base.arrays import Bools, Floats, Ints, row_sizes
+from kgcausal.base.arrays import Bools, Floats, Ints, row_sizes, without
 from kgcausal.graph import Edges, KnowledgeGraph, splits
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import leave_out, top_k
@@ -31,8 +31,8 @@ class Trial:
         self.users: Ints = users if len(users) >= _FEWEST_USERS else users[:0]
         self.held = new.select(latest & np.isin(new.sources, self.users)).matrix
         rows = self.held[self.users]
-        self._seen = graph.seen.matrix[self.users] - rows
-        self._holdout = Holdout(self.held, graph.seen.matrix, row_sizes(self.held))
+        self._seen = without(graph.excluded.matrix[self.users], rows)
+        self._holdout = Holdout(self.held, graph.excluded.matrix, row_sizes(self.held))
         draws = rng.integers(row_sizes(rows)[:, None], size=(len(self.users), _ROWS_A_USER))
         self._targets = torch.from_numpy(rows.indices[rows.indptr[:-1, None] + draws]).long()
 

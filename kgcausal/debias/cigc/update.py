@@ -1,33 +1,31 @@
-"""`model.update`: grow the graph, fade old rows, and train on the new ones. See docs/cigc.md."""
+"""`model.update`: grow the graph, train on the new rows, and count again. See docs/cigc.md."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from operator import add
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
 from pydantic import Field
 from torch import Tensor
 
-from kgcausal.base.arrays import Floats
+from kgcausal.base.arrays import cells_of
 from kgcausal.base.errors import KgcausalError
 from kgcausal.base.options import Options
 from kgcausal.debias.cigc.carrying import carried
 from kgcausal.debias.cigc.incremental import Increment
 from kgcausal.debias.cigc.synchroniser import synchronised
 from kgcausal.debias.cigc.trial import Trial
-from kgcausal.explain.explainer import SAMPLER
-from kgcausal.fairness.fixes.carry import filled_weights, refixed, unfixed
+from kgcausal.debias.refit import on_grown
+from kgcausal.fairness.fixes.carry import refixed, unfixed
 from kgcausal.graph import Edges, KnowledgeGraph
 from kgcausal.graph.build import build_graph, named_tables
 from kgcausal.graph.growth import grow
 from kgcausal.graph.schema import SCHEMAS
 from kgcausal.models import LightGCN, Recommender
-from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.backbone.strengths import strength_weights, weighted
-from kgcausal.models.recommender import TRAINING, Tensors
+from kgcausal.models.recommender import Tensors
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
 
@@ -59,53 +57,59 @@ def update[Model: Recommender](
         raise KgcausalError(f"with a graph of new rows, put {', '.join(tables)} in that graph")
     trained = unfixed(model)
     growth = grow(trained.graph, new_rows)
-    graph, updated = growth.graph, trained.with_graph(growth.graph)
-    updated.weights, chosen = carried(trained, growth), {"keep": 1.0}
-    user_weights: Floats = np.ones(len(graph.users))
-    if TRAINING in model.parts:
-        user_weights[:] = np.nan
-        user_weights[growth.old.users] = model.parts[TRAINING]["user_weights"].numpy()
-        user_weights = filled_weights(user_weights, graph, model)
-        updated.parts[TRAINING] = {"user_weights": torch.from_numpy(user_weights)}
+    updated = on_grown(trained, growth, model)
+    updated.weights, updated.tuned = carried(trained, growth), model.tuned | {"keep": 1.0}
     if len(growth.new_rows):
-        weights = {name: values.to(model.device) for name, values in updated.weights.items()}
-        network = model.network_type(graph, model.settings, weights)
-        forward = network.forward(weights, network.histories(weights))
-        weights, chosen = _learnt(forward, growth.new_rows, user_weights, options)
+        weights, chosen = _learnt(updated, growth.new_rows, options)
         updated.weights = {name: values.detach().cpu() for name, values in weights.items()}
-    updated.tuned = model.tuned | chosen
+        updated.tuned |= chosen
     if growth.has_attributes:
         updated.test_attributes()
-    if len(graph.attributes.relations) != len(model.graph.attributes.relations):
-        updated.parts.pop(SAMPLER, None)
     return refixed(updated, model)
 
 
 def _learnt(
-    forward: Forward, new: Edges, user_weights: Floats, options: UpdateOptions
+    model: LightGCN, new: Edges, options: UpdateOptions
 ) -> tuple[Tensors, dict[str, float]]:
-    graph = forward.network.graph
-    trial = Trial(graph, new, forward.network.settings.seed)
-    old = weighted(graph.train.matrix - new.matrix, forward.weights)
-    shown = new.matrix - trial.held
-    users = trial.users
+    graph, tuned = model.graph, model.tuned
+    trial = Trial(graph, new, model.settings.seed)
+    users, shown = trial.users, new.matrix - trial.held
+    is_held = cells_of(trial.held, graph.train.sources, graph.train.targets) > 0
+    without_held = replace(graph, train=graph.train.select(~is_held))
+    weights = dict(model.weights)
+    if counts_trend := bool(options.steps and tuned.get("trend_weight")):
+        weights |= model.terms(without_held).bias_weights(tuned)
+    weights = {name: values.to(model.device) for name, values in weights.items()}
+    network = model.network_type(without_held, model.settings, weights)
+    forward, counted = network.forward(weights, network.histories(weights)), network.rows(weights)
+    old = weighted(graph.train.matrix - new.matrix, weights)
 
     def faded(keep: float) -> Tensor:
-        return forward.scores(users, add(*synchronised(old[users], shown[users], keep)))
+        return forward.scores(
+            users, add(*synchronised(old[users], shown[users], keep)) * counted[users]
+        )
 
     keep = trial.best((options.keep,) if options.keep else _KEEPS, faded)
     past, present = synchronised(old, new.matrix, keep)
     strengths = strength_weights(past + present)
     if not options.steps:
-        return dict(forward.weights) | strengths, {"keep": keep}
-    increment = Increment(forward, past, present * shown, options.distillation, user_weights)
+        return weights | strengths, {"keep": keep}
+    learns_bias = not (counts_trend or model.settings.plain)
+    past, present = past * counted, present * shown * counted
+    increment = Increment(
+        forward, past, present, options.distillation, model.user_weights, learns_bias
+    )
     settings = Settings(learning_rate=options.learning_rate, weight_decay=0)
     changes = train(
         increment.start(), increment.loss, settings, steps=options.steps, description="Updating"
     ).network
     score, shares = increment.scorer(users), (options.share,) if options.share else _SHARES
-    trend = trial.best(shares, lambda share: score(increment.weights(changes, 0, share)))
+    trend = trial.best(
+        shares[: None if learns_bias else 1], lambda s: score(increment.weights(changes, 0, s))
+    )
     vectors = trial.best(shares, lambda share: score(increment.weights(changes, share, trend)))
     increment.count(new.matrix)
+    terms = model.terms(graph)
+    recounted = terms.weights(tuned) if counts_trend else terms.link_weights(tuned)
     chosen = {"keep": keep, "trend_share": trend, "vector_share": vectors}
-    return increment.weights(changes, vectors, trend) | strengths, chosen
+    return increment.weights(changes, vectors, trend) | strengths | recounted, chosen

@@ -11,12 +11,12 @@ from kgcausal.fairness.item_groups import ItemGroups
 from kgcausal.metrics.exposure import disparity
 from kgcausal.metrics.ranking import position_weights
 from kgcausal.models import Recommender
+from kgcausal.models.applied_fix import BONUSES
 from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, Lists, leave_out, top_k
 from kgcausal.models.recommender import Tensors
 
 _SAMPLE_CELLS, _FEWEST_USERS = 1 << 22, 1000
 _ROUNDS = 25
-_BONUSES = "item_bonuses"  # how much of the bias they are, so that an update can take them off
 _CONTROL = 0.05  # FairCo's gain, in standard deviations of the scores for a slot owed
 
 
@@ -55,13 +55,13 @@ class GroupBonuses:
             last[:] = signs
         offsets = self._groups.membership @ bonuses
         weights, added = self._model.weights, torch.from_numpy(offsets - np.median(offsets)).float()
-        changed = {name: weights.get(name, 0) + added for name in ("item_bias", _BONUSES)}
+        changed = {name: weights.get(name, 0) + added for name in ("item_bias", BONUSES)}
         return self._model.with_weights(weights | changed)
 
 
 def without_bonuses(weights: Tensors) -> Tensors:
-    rest = {name: values for name, values in weights.items() if name != _BONUSES}
-    return rest | {"item_bias": weights["item_bias"] - weights.get(_BONUSES, 0)}
+    rest = {name: values for name, values in weights.items() if name != BONUSES}
+    return rest | {"item_bias": weights["item_bias"] - weights.get(BONUSES, 0)}
 
 
 def fairco(

@@ -15,6 +15,7 @@ from kgcausal.base.arrays import Ints
 from kgcausal.graph import EdgeType
 from kgcausal.models.backbone.links import add_links
 from kgcausal.models.backbone.propagation import total
+from kgcausal.models.backbone.timelines import Recency
 from kgcausal.models.network import NEW_USER, Encoded, Weights
 from kgcausal.models.sparse import SparseOperator, stored_matrix
 
@@ -53,6 +54,10 @@ class Forward(Encoded):
     def items_stay(self) -> bool:
         """Whether no item's vector or message depends on who interacted with it."""
         return not (self.network.items_aggregate_users or self.propagation.degree_power)
+
+    @cached_property
+    def recency(self) -> Recency:
+        return Recency.of(self.weights)
 
     @cached_property
     def links(self) -> SparseOperator:

@@ -25,6 +25,7 @@ from kgcausal.models.backbone.filters import filters_of
 from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.backbone.propagation import Propagation
 from kgcausal.models.backbone.strengths import weighted
+from kgcausal.models.backbone.timelines import Timelines
 from kgcausal.models.network import Encoded, Index, Network, Weights, inverse_norm
 from kgcausal.models.parameters import Draws, Parameters
 from kgcausal.models.settings import BatchSettings
@@ -121,6 +122,11 @@ class BackboneNetwork(Network):
     def bias(self, weights: Weights) -> Tensor:
         """The part of each item's score that depends on neither the user nor any edit."""
         return weights["popularity"] * weights["log_counts"]
+
+    @cached_property
+    def timelines(self) -> Timelines:
+        """The rows of a model that weighs them by their `recency`."""
+        return Timelines.of(self.graph, None, repeats=False)
 
     def histories(self, weights: Weights) -> csr_array:
         return weighted(self.graph.train.matrix, weights)

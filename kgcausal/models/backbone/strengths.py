@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from kgcausal.base.arrays import Floats
 from kgcausal.models.network import Weights
 from kgcausal.models.sparse import sparse_weights, stored_matrix
 
@@ -26,8 +27,12 @@ def weighted(interactions: csr_array, weights: Weights) -> csr_array:
     return interactions + interactions * excess_strengths(weights, interactions.shape)
 
 
+def on_grid(strengths: Floats) -> Floats:
+    return np.rint(strengths / _GRAIN).clip(min=1) * _GRAIN
+
+
 def strength_weights(strengths: csr_array) -> dict[str, Tensor]:
     excess = strengths.copy()
-    excess.data = np.rint(excess.data / _GRAIN).clip(min=1) * _GRAIN - 1
+    excess.data = on_grid(excess.data) - 1
     excess.eliminate_zeros()
     return sparse_weights("strength", excess)

@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
-from kgcausal.base.arrays import Floats
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.errors import KgcausalError
 from kgcausal.graph import EdgeType, KnowledgeGraph
+from kgcausal.graph.log import Log
+from kgcausal.models.applied_fix import BONUSES
 from kgcausal.models.backbone.model import BackboneModel
+from kgcausal.models.backbone.timelines import Recency, Timelines
 from kgcausal.models.lightgcn.networks import DefaultNetwork, LightGCNNetwork, PaperNetwork
 from kgcausal.models.lightgcn.settings import LightGCNSettings
+from kgcausal.models.lightgcn.terms import Terms, Tuned
+from kgcausal.models.network import NEW_USER
 from kgcausal.models.network_model import Fit
+from kgcausal.models.recommender import Tensors
+from kgcausal.models.tasks import resolved, task_of_valid
 from kgcausal.models.validation import Validation
 
 _MANY_BATCHES = 8
@@ -20,6 +35,14 @@ class LightGCN(BackboneModel):
     of one layer, messages pass from items to users only.
 
     Args:
+        task: What it is tuned to predict: `future`, what follows the log's end; `next`, each user's
+            next row; or `missing`, rows hidden at random, for which time is not read. `auto`
+            follows the valid rows. Without any, it is `future` if there are timestamps.
+        repeats: Whether to learn from repeated rows, and list items that a user has had.
+        weight: A column of numbers that says how much each row counts, or what each value of a
+            column counts: `{"event": {"view": 1, "buy": 5}}`.
+        recency: The power by which older rows fade; 0 for none. By default it is tuned.
+        trend_weight: How much an item's recent rows count; 0 for nothing. By default it is tuned.
         plain: The paper's form in place of that: id vectors, three layers and dot products.
         whole_graph: For `plain`: which of its two ways to train. By default, validation chooses.
         layers: With more than one, explanations are slower and fewer are proven `minimum`.
@@ -27,7 +50,7 @@ class LightGCN(BackboneModel):
         hops: How far from an item facts are read; 1 ignores `triples`.
         user_attributes: The columns of the users table to read.
         id_weight: The scale of id vectors beside attribute vectors.
-        temperature: What cosines are divided by. By default it is tuned.
+        temperature: What cosines are divided by.
         link_weight: How much item-to-item links count; 0 for none. By default it is tuned.
         steps: Train so many and tune nothing. By default, validation stops the training.
         batch_users, batch_items: Of one step. A larger catalogue is sampled, by popularity.
@@ -58,14 +81,76 @@ class LightGCN(BackboneModel):
     def user_columns(self) -> tuple[str, ...]:
         return self.settings.user_attributes
 
+    @property
+    def reads_order(self) -> bool:
+        return super().reads_order or "recency" in self.weights
+
+    def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
+        return graph.with_repeats(self.settings.repeats)
+
+    def _sample_weights(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
+        if (weight := self.settings.weight) is None:
+            return graph.train.matrix, None
+        rows = Timelines.of(graph, weight, repeats=False).matrix(Recency())
+        return (rows / rows.data.mean()).astype(np.float32), None
+
+    def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
+        asked = self.settings.task
+        if asked == "auto" and (self.settings.recency or self.settings.trend_weight):
+            asked = "next" if task_of_valid(graph) == "next" else "future"
+        task = resolved(asked, graph)
+        settings = self.settings.model_copy(update={"task": task})
+        weights, tuned = self._tuned_for(task, graph, user_weights, settings)
+        tuned = {"task": task} | tuned
+        if self._counts_valid(graph, tuned):
+            terms = Terms(graph.with_valid_in_train(), settings, user_weights, self.device)
+            weights |= terms.weights(tuned)
+        return weights, tuned
+
+    def trained_as_tuned(self, graph: KnowledgeGraph, user_weights: Floats) -> Tensors:
+        tuned, settings = dict(self.tuned), self.settings
+        if tuned.get("whole_graph"):
+            settings = settings.checked(settings.model_dump() | {"whole_graph": True})
+        return self._trained(graph, user_weights, settings, tuned.pop("steps"), tuned)[0]
+
+    def terms(self, graph: KnowledgeGraph) -> Terms:
+        """The parts of the score that take no training, from these rows."""
+        return Terms(graph, self.settings, self.user_weights, self.device)
+
+    def _before_valid(self) -> Self:
+        if not self._counts_valid(self.graph, self.tuned):
+            return self
+        counted = self.terms(self.graph).weights(self.tuned)
+        counted["item_bias"] += self.weights.get(BONUSES, 0)
+        return self.with_weights(self.weights | counted)
+
+    def _counts_valid(self, graph: KnowledgeGraph, tuned: Tuned) -> bool:
+        """For the future, trend and links take in the valid rows, which have the newest items."""
+        return not self.settings.plain and tuned.get("task") == "future" == task_of_valid(graph)
+
+    def score_history(self, items: Ints) -> Tensor:
+        return self._score_weighted(items, np.ones(len(items)))
+
+    def _score_weighted(self, items: Ints, weights: Floats) -> Tensor:
+        if weights.shape != items.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise KgcausalError(f"weights must be {len(items):,} numbers, none of them negative")
+        rows = Log(
+            np.array([0, len(items)]), items, pd.DataFrame(index=items), len(self.graph.items)
+        )
+        settings, is_weighted = self.settings, self.settings.weight or (weights != 1).any()
+        timeline = Timelines.of_rows(
+            rows, np.arange(len(items)), weights if is_weighted else None, settings.repeats
+        )
+        return self.encoded.scores(np.array([NEW_USER]), timeline.matrix(Recency.of(self.weights)))
+
     def _validated(
-        self, graph: KnowledgeGraph, user_weights: Floats, validation: Validation
+        self, graph: KnowledgeGraph, user_weights: Floats, settings: Any, validation: Validation
     ) -> Fit:
         """With many users, the paper's form trains on the whole graph, if that wins a race."""
 
         def attempt(**changes: object) -> Fit:
-            settings = self.settings.checked(self.settings.model_dump() | changes)
-            return self._fit(graph, user_weights, settings, validation)
+            changed = settings.checked(settings.model_dump() | changes)
+            return self._fit(graph, user_weights, changed, validation)
 
         many = len(graph.users) > _MANY_BATCHES * self.settings.batch_users
         if self.network_type is PaperNetwork and self.settings.whole_graph is None and many:

@@ -7,13 +7,17 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.models.backbone.encoders import counted, item_weights, pooled
 from kgcausal.models.backbone.network import BackboneNetwork
 from kgcausal.models.backbone.propagation import Propagation
-from kgcausal.models.lightgcn.tuning import Blender
+from kgcausal.models.backbone.strengths import weighted
+from kgcausal.models.backbone.timelines import Recency, Timelines
+from kgcausal.models.lightgcn.terms import Terms, recency_of
+from kgcausal.models.lightgcn.tuning import Tuner, untuned, used
 from kgcausal.models.lightgcn.whole_graph import spectral_start, whole_graph_loss
 from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import Index, Weights
@@ -37,6 +41,19 @@ class LightGCNNetwork(BackboneNetwork):
         users_send = any(len(weights[name]) for name in _OF_USERS)
         self.items_aggregate_users = settings.layers > 1 or users_send
 
+    @cached_property
+    def timelines(self) -> Timelines:
+        return Timelines.of(self.graph, self.settings.weight, self.settings.repeats)
+
+    def rows(self, weights: Weights) -> csr_array:
+        """What each pair counts, before any update has faded it."""
+        recency = Recency.of(weights)
+        is_plain = not (recency or self.settings.weight or self.settings.repeats)
+        return self.graph.train.matrix if is_plain else self.timelines.matrix(recency)
+
+    def histories(self, weights: Weights) -> csr_array:
+        return weighted(self.rows(weights), weights)
+
     def served(self, weights: Weights) -> dict[str, Tensor]:
         of_users = {name: self.settings.id_weight * weights[name] for name in _OF_USERS}
         served = super().served(weights) | of_users
@@ -50,6 +67,7 @@ class DefaultNetwork(LightGCNNetwork):
     """Cosines of attribute-pooled vectors, a popularity bias and item-to-item links."""
 
     degree_power = 0.0
+    _tuning: Tuner | None = None
     half_spaces = BackboneNetwork.half_spaces  # items are scored as the backbone scores them
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
@@ -78,15 +96,31 @@ class DefaultNetwork(LightGCNNetwork):
         return None if sums is None else pooled(sums[..., :-1], sums[..., -1:])
 
     @cached_property
-    def _blender(self) -> Blender:
-        device = self.attributes.of_items.device
-        return Blender(self.graph, self.settings, self.user_weights, device)
+    def _terms(self) -> Terms:
+        return Terms(self.graph, self.settings, self.user_weights, self.attributes.of_items.device)
+
+    def _tuner(self, validation: Validation) -> Tuner:
+        self._tuning = self._tuning or Tuner(self._terms, self.settings, validation)
+        return self._tuning
+
+    def quality(self, weights: Weights, validation: Validation) -> float:
+        forward = self.forward(weights, self._tuner(validation).histories)
+        return validation.of_scores(lambda users: forward.scores(users, forward.histories[users]))
 
     def choose(self, weights: Weights, validation: Validation | None) -> dict[str, float]:
-        return self._blender.choose(self.forward(weights, self.graph.train.matrix), validation)
+        if validation is None:
+            popularity = {"popularity": float(weights["popularity"])}
+            return used(untuned(self._terms, self.settings) | popularity)
+        tuner = self._tuner(validation)
+        return tuner.choose(self.forward(weights, tuner.histories))
 
     def finish(self, weights: Weights, chosen: Mapping[str, float]) -> dict[str, Tensor]:
-        return self.served(weights) | self._blender.weights(chosen)
+        finished = self.served(weights) | self._terms.weights(chosen)
+        if "temperature" in chosen:  # format 1 tuned that, where it now weighs the other terms
+            finished["temperature"] = torch.tensor(chosen["temperature"], dtype=torch.float32)
+        if recency := recency_of(chosen):
+            finished["recency"] = torch.tensor(recency, dtype=torch.float64)
+        return finished
 
 
 class PaperNetwork(LightGCNNetwork):

@@ -1,14 +1,16 @@
 """LightGCN's settings. docs/models.md describes each."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from kgcausal.base.options import Names
+from kgcausal.graph.row_weights import RowWeight
 from kgcausal.models.backbone.network import BackboneSettings
+from kgcausal.models.tasks import Task
 
 _TRUE = ("1", "true", "t", "yes", "y", "on")
-_NOT_IN_THE_PAPER = ("user_attributes", "temperature", "link_weight")
+_NOT_IN_THE_PAPER = ("user_attributes", "temperature", "link_weight", "recency", "trend_weight")
 
 
 class LightGCNSettings(BackboneSettings):
@@ -18,6 +20,11 @@ class LightGCNSettings(BackboneSettings):
     user_attributes: Names = ()
     temperature: float | None = Field(default=None, ge=1e-3)  # type: ignore[assignment]
     link_weight: float | None = Field(default=None, ge=0)
+    task: Task | Literal["auto"] = "auto"
+    recency: float | None = Field(default=None, ge=0, le=8)
+    trend_weight: float | None = Field(default=None, ge=0)
+    repeats: bool = False
+    weight: RowWeight | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -34,4 +41,11 @@ class LightGCNSettings(BackboneSettings):
                 raise ValueError(f"plain=True is the paper's LightGCN, which has no {name}")
         if self.whole_graph and not self.plain:
             raise ValueError("whole_graph is a way to train plain=True")
+        if self.task == "missing" and (self.recency or self.trend_weight):
+            raise ValueError("task='missing' reads no time, so it has no recency or trend_weight")
         return self
+
+    @property
+    def may_read_order(self) -> bool:
+        """Where messages go back to the items, order would cost each edit a plain forward pass."""
+        return bool(self.recency) or (self.layers == 1 and not self.user_attributes)

@@ -1,9 +1,9 @@
-"""Fit the default form's links, and settle on validation how they blend with its vectors."""
+"""Settle on validation what the default form reads: order, trend, and which links."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -13,117 +13,174 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.base.arrays import Floats, Ints
-from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.backbone.forward import Forward
-from kgcausal.models.backbone.links import LinkFitter, add_links
-from kgcausal.models.ranking import largest, leave_out, top_k
-from kgcausal.models.sparse import SparseOperator, sparse_weights
-from kgcausal.models.validation import K, Validation, some_users
+from kgcausal.models.backbone.timelines import NOW, Recency
+from kgcausal.models.lightgcn.blend import Blend, Contenders
+from kgcausal.models.lightgcn.terms import LINKS, Terms, Tuned
+from kgcausal.models.ranking import rank_users
+from kgcausal.models.tasks import has_times
+from kgcausal.models.validation import CELLS, K, Validation, clearly_above
+from kgcausal.models.walk import walk
 from kgcausal.runtime.progress import progress_bar
 
-_TEMPERATURE_FACTORS = (0.7, 1.0, 1.4, 2.0)
-_LINK_WEIGHTS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
-_RIDGE_STEP, _RIDGE_TRIES = 3.0, 4
-_FAR_AHEAD = 1.1  # links that beat the vectors by so much are worth two more fits
+_POWERS, _USUAL_POWER = (0.35, 0.7, 1.0, 1.5, 2.5), 0.7
+_FADING, _SPAN_QUANTILES = 0.7, (0.5, 0.9)
+# A walk's factor, for each hyperparameter that has one.
+_STEPS = {"link_ridge": 3.0, "filter_target_power": 1.6, "filter_source_power": 1.3}
+_STEPS |= {"transition_target_power": 1.6, "transition_source_power": 1.3}
+_HOPEFUL = 0.85  # links that start further behind the best are not tuned
+_MOST, _ALONE = 64.0, 1024.0  # weights: the highest in a blend, and one that leaves only ties
 # Links cannot be explained by attributes, so they get no more say than this much NDCG is worth.
-_TOLERANCE = 0.01
+_TOLERANCE, _YIELD, _MOST_YIELDS = 0.005, 0.7, 8
 
 
-class Blender:
-    def __init__(
-        self, graph: KnowledgeGraph, settings: Any, user_weights: Floats, device: torch.device
-    ) -> None:
-        self._graph, self._settings, self._device = graph, settings, device
-        self._user_weights = user_weights
-        self._fitted: dict[float, csr_array] = {}
+class Tuner:
+    def __init__(self, terms: Terms, settings: Any, validation: Validation) -> None:
+        self._terms, self._settings = terms, settings
+        self._validation = validation.widened(8 * CELLS)
+        self._timed = settings.task != "missing" and has_times(terms.graph)
+        self._ordered = self._timed and settings.may_read_order
+        self._kinds = ["regression", "filter"]
+        self._kinds += ["transition"] * self._ordered + ["repeat"] * settings.repeats
+
+    def _gains(self, links: csr_array, histories: csr_array) -> Floats:
+        validation, score = self._validation, self._terms.scorer(links, histories)
+        lists = rank_users(score, validation.holdout.seen, validation.users, K)
+        return validation.gains(lists.items)
 
     @cached_property
-    def _fitter(self) -> LinkFitter:
-        return LinkFitter(self._graph.train.matrix, self._user_weights, self._device)
+    def recency(self) -> Recency:
+        """By links that take no training, so that the vectors are validated with it."""
+        if not self._ordered or self._settings.recency is not None:
+            return Recency(self._settings.recency or 0.0)
+        terms, first = self._terms, untuned(self._terms, self._settings)
+        usual = terms.timelines.matrix(Recency(_USUAL_POWER))
+        links = sum(terms.unit_links(k, first, usual) for k in self._kinds if k != "filter")
+        gains = cache(lambda recency: self._gains(links, terms.timelines.matrix(recency)))
 
-    def _links(self, ridge: float) -> csr_array:
-        if ridge not in self._fitted:
-            self._fitted[ridge] = self._fitter.fit(ridge)
-        return self._fitted[ridge]
+        def better(simpler: Recency, other: Recency) -> Recency:
+            return other if clearly_above(gains(other), gains(simpler)) else simpler
 
-    def choose(self, forward: Forward, validation: Validation | None) -> dict[str, float]:
-        weight, factor = self._settings.link_weight, 1.0
-        if validation is None:
-            ridge = self._fitter.first_ridge if weight else 0.0
-        else:
-            of_vectors = validation.of_scores(lambda u: forward.scores(u, forward.histories[u]))
-            alone, ridge = (0.0, 0.0) if weight == 0 else self._best_ridge(validation, of_vectors)
-            factor, weight = self._best_blend(forward, validation, ridge, alone)
-        temperature = factor * float(forward.weights["temperature"])
-        return {"temperature": temperature, "link_weight": weight or 0.0, "link_ridge": ridge}
+        found = Recency()
+        for steeper in map(Recency, _POWERS):
+            if found and gains(steeper).mean() <= gains(found).mean():
+                break
+            found = steeper
+        found = better(Recency(), found)
+        lower = max((power for power in _POWERS if power < found.power), default=0.0)
+        fading = [Recency(p, _FADING, span) for span in self._spans() for p in (found.power, lower)]
+        return better(found, max(fading, key=lambda one: gains(one).mean(), default=found))
 
-    def weights(self, chosen: Mapping[str, float]) -> dict[str, Tensor]:
-        weights = {"temperature": torch.tensor(chosen["temperature"], dtype=torch.float32)}
-        if weight := chosen["link_weight"]:
-            weights |= sparse_weights("link", weight * self._unit_links(chosen["link_ridge"]))
-        return weights
+    def _spans(self) -> list[float]:
+        """Pauses between a user's baskets: a usual one, and a long one."""
+        timelines = self._terms.timelines
+        pauses = np.diff(timelines.times)[np.diff(timelines.users) == 0]
+        pauses = pauses[(pauses > 0) & (pauses < NOW / 2)]
+        return np.unique(np.quantile(pauses, _SPAN_QUANTILES)).tolist() if len(pauses) else []
 
-    def _link_scores(self, links: csr_array, users: Ints) -> Tensor:
-        rows = self._graph.train.matrix
-        scores = torch.zeros(len(users), rows.shape[1], dtype=torch.float32, device=self._device)
-        return leave_out(add_links(scores, rows[users], SparseOperator(links, scores)), rows, users)
+    @cached_property
+    def histories(self) -> csr_array:
+        return self._terms.timelines.matrix(self.recency)
 
-    def _best_ridge(self, validation: Validation, of_vectors: float) -> tuple[float, float]:
-        """Walk from the first ridge, down or else up, for as long as validation improves."""
+    def choose(self, forward: Forward) -> dict[str, float]:
+        terms, settings = self._terms, self._settings
+        tuned = untuned(terms, settings)
+        tuned["transition_lag_power"] = max(self.recency.power, _USUAL_POWER)
+        tuned |= {f"recency_{name}": value for name, value in self.recency._asdict().items()}
+        kinds = self._kinds * (settings.link_weight != 0)
+        tuned = self._best_links(kinds, tuned)
+        scorers: dict[str, Callable[[Ints], Tensor]] = {
+            "vectors": lambda users: forward.queries(users, self.histories[users]) @ forward.keys.T,
+            "popularity": _for_all(terms.log_counts, forward.bias),
+        }
+        if self._timed and settings.trend_weight != 0:
+            tuned["trend_half_life"] = terms.trend.half_life(self._validation)
+            scorers["trend_weight"] = _for_all(terms.log_trend(tuned), forward.bias)
+        for kind in kinds:
+            links = terms.unit_links(kind, tuned, self.histories)
+            scorers[kind] = terms.scorer(links, self.histories)
+        # In held-out time, the items without rows are just those that are about to appear.
+        known = (terms.log_counts > 0) | (not self._timed)
+        contenders = Contenders(scorers, self._validation, known)
+        blend = self._best_blend(contenders, kinds, len(forward.network.attributes.read) > 0)
+        return used(tuned | _in_shares(blend, kinds))
+
+    def _best_links(self, kinds: list[str], tuned: dict[str, float]) -> dict[str, float]:
+        tried: dict[tuple, float] = {}
         with progress_bar("Linking items", None, "fits") as bar:
 
-            def attempt(ridge: float) -> tuple[float, float]:
-                scores = self._link_scores(self._links(ridge), validation.users)
-                bar.update()
-                return validation.of_lists(_top(scores)), ridge
+            def shortfall(kind: str, name: str = "", value: float = 0.0) -> float:
+                values = tuned | {name: value}
+                if (key := (kind, *map(values.get, LINKS[kind]))) not in tried:
+                    links = self._terms.links(kind, values)
+                    tried[key] = float(self._gains(links, self.histories).mean())
+                    bar.update()
+                return 1 / (tried[key] + 1e-9)
 
-            best = attempt(self._fitter.first_ridge)
-            for step in (1 / _RIDGE_STEP, _RIDGE_STEP):
-                for _ in range(_RIDGE_TRIES):
-                    if (other := attempt(best[1] * step))[0] <= best[0]:
-                        break
-                    best = other
-                if best[1] != self._fitter.first_ridge:
-                    break
-            if best[0] > _FAR_AHEAD * of_vectors:
-                finer = (attempt(best[1] * _RIDGE_STEP**power) for power in (-0.5, 0.5))
-                best = max(best, *finer, key=lambda tried: tried[0])
-        return best
+            starts = {kind: shortfall(kind) for kind in kinds if LINKS[kind]}
+            hopeful = [kind for kind in starts if _HOPEFUL * starts[kind] <= min(starts.values())]
+            for kind, name in product(hopeful, _STEPS):
+                if name in LINKS[kind]:
+                    tuned[name] = walk(partial(shortfall, kind, name), tuned[name], _STEPS[name])
+        return tuned
 
-    def _unit_links(self, ridge: float) -> csr_array:
-        """Scaled so that their own top ten score 1 on average, on any data."""
-        graph, none = self._graph, csr_array((len(self._graph.items),) * 2)
-        if not ridge or not (links := self._links(ridge)).nnz:
-            return none
-        users = some_users(np.unique(graph.train.sources), len(graph.items), self._settings.seed)
-        top = top_k(self._link_scores(links, users), K).scores
-        return links / top[top > 0].mean() if (top > 0).any() else none
-
-    def _best_blend(
-        self, forward: Forward, validation: Validation, ridge: float, alone: float
-    ) -> tuple[float, float]:
-        """The factor on the temperature and the link weight that serve best.
-
-        It leans towards the vectors, but never so far as to do worse than the links `alone`.
-        """
-        settings, links, users = self._settings, self._unit_links(ridge), validation.users
-        factors = (1.0,) if settings.temperature else _TEMPERATURE_FACTORS
-        weights = _LINK_WEIGHTS if settings.link_weight is None else (settings.link_weight,)
-        matches = leave_out(forward.queries(users) @ forward.keys.T, validation.holdout.seen, users)
-        linked = self._link_scores(links, users).nan_to_num_(neginf=0.0)
-        scores, results = torch.empty_like(linked), {}
-        for factor, weight in product(factors, weights if links.nnz else (0.0,)):
-            torch.add(forward.bias, matches, alpha=1 / factor, out=scores)
-            results[factor, weight] = validation.of_lists(_top(scores.add_(linked, alpha=weight)))
-        explainable = len(forward.network.attributes.read) > 0
-        best = max(results.values())
-        floor = min(max(best * (1 - _TOLERANCE * explainable), alone), best)
-        return min(
-            (choice for choice, ndcg in results.items() if ndcg >= floor),
-            key=lambda choice: (choice[0] * choice[1], -results[choice]),
-        )
+    def _best_blend(self, contenders: Contenders, kinds: list[str], explainable: bool) -> Blend:
+        settings, blend = self._settings, contenders.likeliest(1 / _MOST)
+        given = {"trend_weight": settings.trend_weight} if settings.trend_weight else {}
+        if settings.link_weight:
+            shares = _in_shares(blend, kinds)
+            given |= {kind: settings.link_weight * shares[f"{kind}_share"] for kind in kinds}
+        free = [name for name in blend if name != "vectors" and name not in given]
+        blend = contenders.refined(blend | given, free)
+        best, nothing = contenders.gains(blend), blend | dict.fromkeys(free, 0.0)
+        alone = {name: contenders.gains(nothing | {name: _ALONE}) for name in free}
+        # A blend was chosen on these rows, so it has to show that it beats a plain trending list.
+        if "trend_weight" in free and not clearly_above(best, alone["trend_weight"]):
+            return nothing | {"trend_weight": _ALONE}
+        leader = max(alone, key=lambda name: alone[name].mean())
+        if alone[leader].mean() > best.mean():
+            return nothing | {leader: _MOST}
+        floor = max(alone[leader].mean(), best.mean() * (1 - _TOLERANCE))
+        for _ in range(_MOST_YIELDS * explainable):
+            less = blend | {kind: _YIELD * blend[kind] for kind in kinds if kind in free}
+            if contenders.gains(less).mean() < floor:
+                break
+            blend = less
+        return blend
 
 
-def _top(scores: Tensor) -> Ints:
-    """Lists for tuning, where the order of ties does not matter."""
-    return largest(scores, min(K, scores.shape[1]))[1].cpu().numpy()
+def untuned(terms: Terms, settings: Any) -> dict[str, float]:
+    """Where the walks start, and what serves if there are too few rows to tune on."""
+    return {
+        "link_weight": settings.link_weight or 0.0,
+        "regression_share": 1.0,
+        "link_ridge": max(len(terms.graph.train), 1) ** 0.5,
+        **dict.fromkeys(("filter_source_power", "transition_source_power"), 0.7),
+        **dict.fromkeys(("filter_target_power", "transition_target_power"), 0.25),
+        "transition_lag_power": _USUAL_POWER,
+        "recency_power": settings.recency or 0.0,
+        "trend_weight": settings.trend_weight or 0.0,
+        "trend_half_life": terms.trend.half_life(None),
+    }
+
+
+def used(tuned: Tuned) -> dict[str, float]:
+    """Without the values of terms that do not count."""
+    kinds = [kind for kind in LINKS if tuned["link_weight"] and tuned.get(f"{kind}_share")]
+    names = ["popularity", "link_weight"]
+    names += [name for kind in kinds for name in (f"{kind}_share", *LINKS[kind])]
+    names += ["trend_weight", "trend_half_life"] * bool(tuned["trend_weight"])
+    names += ["recency_power"] * bool(tuned["recency_power"])
+    names += ["recency_fading", "recency_span"] * bool(tuned.get("recency_fading"))
+    return {name: float(tuned[name]) for name in names}
+
+
+def _in_shares(blend: Blend, kinds: list[str]) -> dict[str, float]:
+    total = sum(blend[kind] for kind in kinds)
+    shares = {f"{kind}_share": blend[kind] / total if total else 1 / len(kinds) for kind in kinds}
+    return {"trend_weight": 0.0} | blend | shares | {"link_weight": total}
+
+
+def _for_all(scores: Floats, like: Tensor) -> Callable[[Ints], Tensor]:
+    row = torch.from_numpy(scores).to(like)
+    return lambda users: row.expand(len(users), -1)

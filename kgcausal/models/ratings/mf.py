@@ -124,9 +124,9 @@ class MF(Recommender):
     def user_vectors(self) -> Floats:
         return self.factors["users"].cpu().numpy()
 
-    def evaluate(self, k: int = 10, split: str = "test") -> dict[str, Any]:
+    def evaluate(self, k: int = 10, split: str = "test", **options: Any) -> dict[str, Any]:
         """With the errors of the predicted ratings too, over all of the split's rows."""
-        graph, figures = self.graph.with_negatives(), super().evaluate(k, split)
+        graph, figures = self.graph.with_negatives(), super().evaluate(k, split, **options)
         rows = graph.test if split == "test" else graph.valid.table(graph.users, graph.items)
         if "rating" not in rows or not len(rows := rows.dropna(subset="rating")):
             return figures

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -13,23 +13,9 @@ from kgcausal.models.parameters import Parameters
 from kgcausal.models.ratings.problem import Problem, Ridges
 from kgcausal.models.trainer import Trained
 from kgcausal.models.validation import tuning_graph
+from kgcausal.models.walk import walk
 
 _FOLDS, _FEW_ROWS = 5, 10_000
-_MOST_MOVES = 5
-_WORTH_A_MOVE = 2e-4  # of the error
-
-
-def walk(error: Callable[[float], float], start: float, step: float) -> float:
-    """From `start`, up or else down by factors of `step`, for as long as the error falls."""
-    error, best = cache(error), start
-    for factor in (step, 1 / step):
-        for _ in range(_MOST_MOVES):
-            if error(best * factor) >= error(best) * (1 - _WORTH_A_MOVE):
-                break
-            best *= factor
-        if best != start:
-            break
-    return best
 
 
 def folds(graph: KnowledgeGraph, seed: int) -> list[KnowledgeGraph]:

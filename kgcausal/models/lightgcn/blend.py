@@ -1,0 +1,99 @@
+"""Weigh the terms of a score against each other, on the valid rows.
+
+Each user's contenders are scored once by every term, so that trying a blend costs next to nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from kgcausal.base.arrays import Bools, Floats, Ints, slices
+from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, largest, leave_out
+from kgcausal.models.validation import K, Validation, clearly_above
+
+Blend = dict[str, float]
+
+_OF_EACH, _OF_ALL = 20, 80  # contenders: by each term alone, and by their sum
+_FACTORS = (2.0, 1.4)
+_PRIOR = 1.0  # a ridge, in users, for the terms that the valid rows say nothing about
+
+
+class Contenders:
+    def __init__(
+        self, terms: Mapping[str, Callable[[Ints], Tensor]], validation: Validation, known: Bools
+    ) -> None:
+        """The first term must always count. An item that is not `known` is never a hit."""
+        self._names, self._validation, users = list(terms), validation, validation.users
+        chunks = slices(len(users), CELLS_AT_ONCE // 2 // len(known))
+        parts = [self._of(terms.values(), users[chunk]) for chunk in chunks]
+        items, self._scores, self._offsets = (torch.cat(p).cpu() for p in zip(*parts, strict=True))
+        self._items = np.where(known[items] & self._offsets.isfinite().numpy(), items, EMPTY)
+        hits = validation.holdout.hits(users, self._items)
+        shares = validation.weights / np.sqrt(
+            validation.holdout.relevant[users] * hits.sum(1).clip(1)
+        )
+        self._targets = torch.from_numpy(hits * shares[:, None]).float()
+
+    def _of(
+        self, terms: Collection[Callable[[Ints], Tensor]], users: Ints
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The items, their scores [user, contender, term], and -inf for those not to be listed."""
+        scores = [term(users) for term in terms]
+        barred = leave_out(torch.zeros_like(scores[0]), self._validation.holdout.seen, users)
+        total, width, items = barred.clone(), barred.shape[1], []
+        for one in scores:
+            best, places = largest(one + barred, min(_OF_EACH, width))
+            spread = best[:, 0].nan_to_num(neginf=0).mean() - one.mean()
+            total.add_(one, alpha=1 / float(spread.clip(min=1e-6)))
+            items.append(places)
+        chosen = torch.cat([*items, largest(total, min(_OF_ALL, width))[1]], dim=1).sort().values
+        offsets = barred.gather(1, chosen)
+        offsets[:, 1:].masked_fill_(chosen[:, 1:] == chosen[:, :-1], -torch.inf)
+        return chosen, torch.stack([one.gather(1, chosen) for one in scores], dim=2), offsets
+
+    def _blended(self, values: Collection[float]) -> Tensor:
+        return self._scores @ self._scores.new_tensor(list(values)) + self._offsets
+
+    def gains(self, blend: Blend) -> Floats:
+        """Each user's NDCG."""
+        scores = self._blended([blend[name] for name in self._names])
+        places = scores.topk(min(K, scores.shape[1])).indices.numpy()
+        return self._validation.gains(np.take_along_axis(self._items, places, axis=1))
+
+    def likeliest(self, least: float) -> Blend:
+        """The blend whose softmax fits the valid rows best. The first term gets `least` or more."""
+        counts = self._targets.sum(dim=1, keepdim=True)
+        found = self._targets.flatten() @ self._scores.flatten(0, 1)
+        total = float(counts.sum()) + _PRIOR
+
+        def loss(values: Floats) -> tuple[float, Floats]:
+            scores = self._blended(values).nan_to_num_(neginf=-1e30)
+            expected = (scores.softmax(dim=1) * counts).flatten() @ self._scores.flatten(0, 1)
+            normalisers = (scores.logsumexp(dim=1).double() * counts[:, 0]).sum()
+            value = float(normalisers) - found.numpy() @ values + _PRIOR * values @ values / 2
+            return value / total, ((expected - found).numpy() + _PRIOR * values) / total
+
+        bounds = [(least, None)] + [(0, None)] * (len(self._names) - 1)
+        start, options = np.full(len(bounds), 0.3), {"maxiter": 25, "ftol": 1e-5}
+        values = minimize(loss, start, jac=True, bounds=bounds, options=options).x
+        return dict(zip(self._names, (values / values[0]).tolist(), strict=True))
+
+    def refined(self, blend: Blend, free: Collection[str]) -> Blend:
+        """Move the `free` weights for as long as NDCG clearly rises. Idle terms go."""
+        best = self.gains(blend)
+        groups = [[name] for name in free] + [list(free)]
+        for factor, group in ((f**way, g) for f in _FACTORS for g in groups for way in (1, -1)):
+            while any(blend[name] for name in group):
+                other = blend | {name: factor * blend[name] for name in group}
+                if not clearly_above(gains := self.gains(other), best):
+                    break
+                blend, best = other, gains
+        for name in sorted(free, key=blend.__getitem__):
+            if blend[name] and (gains := self.gains(blend | {name: 0.0})).mean() >= best.mean():
+                blend, best = blend | {name: 0.0}, gains
+        return blend
