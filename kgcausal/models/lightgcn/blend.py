@@ -20,6 +20,8 @@ Blend = dict[str, float]
 
 _OF_EACH, _OF_ALL = 20, 80  # contenders: by each term alone, and by their sum
 _FACTORS = (2.0, 1.4)
+_CLEARLY = 2.0  # standard errors: NDCG is far noisier than the likelihood, and many moves are tried
+_IDLE = 0.002
 _PRIOR = 1.0  # a ridge, in users, for the terms that the valid rows say nothing about
 
 
@@ -90,10 +92,15 @@ class Contenders:
         for factor, group in ((f**way, g) for f in _FACTORS for g in groups for way in (1, -1)):
             while any(blend[name] for name in group):
                 other = blend | {name: factor * blend[name] for name in group}
-                if not clearly_above(gains := self.gains(other), best):
+                if not clearly_above(gains := self.gains(other), best, _CLEARLY):
                     break
                 blend, best = other, gains
         for name in sorted(free, key=blend.__getitem__):
-            if blend[name] and (gains := self.gains(blend | {name: 0.0})).mean() >= best.mean():
-                blend, best = blend | {name: 0.0}, gains
+            if blend[name] and nearly_as_good(self.gains(blend | {name: 0.0}), best, _IDLE):
+                blend = blend | {name: 0.0}
         return blend
+
+
+def nearly_as_good(gains: Floats, others: Floats, tolerance: float) -> bool:
+    """Whether it is shown that no more than that share is lost."""
+    return clearly_above(gains, (1 - tolerance) * others)

@@ -15,7 +15,7 @@ from torch import Tensor
 from kgcausal.base.arrays import Floats, Ints
 from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.backbone.timelines import NOW, Recency
-from kgcausal.models.lightgcn.blend import Blend, Contenders
+from kgcausal.models.lightgcn.blend import Blend, Contenders, nearly_as_good
 from kgcausal.models.lightgcn.terms import LINKS, Terms, Tuned
 from kgcausal.models.ranking import rank_users
 from kgcausal.models.tasks import has_times
@@ -31,7 +31,7 @@ _STEPS |= {"transition_target_power": 1.6, "transition_source_power": 1.3}
 _HOPEFUL = 0.85  # links that start further behind the best are not tuned
 _MOST, _ALONE = 64.0, 1024.0  # weights: the highest in a blend, and one that leaves only ties
 # Links cannot be explained by attributes, so they get no more say than this much NDCG is worth.
-_TOLERANCE, _YIELD, _MOST_YIELDS = 0.005, 0.7, 8
+_TOLERANCE, _YIELD, _MOST_YIELDS = 0.01, 0.7, 8
 
 
 class Tuner:
@@ -132,18 +132,17 @@ class Tuner:
             given |= {kind: settings.link_weight * shares[f"{kind}_share"] for kind in kinds}
         free = [name for name in blend if name != "vectors" and name not in given]
         blend = contenders.refined(blend | given, free)
-        best, nothing = contenders.gains(blend), blend | dict.fromkeys(free, 0.0)
+        nothing = blend | dict.fromkeys(free, 0.0)
         alone = {name: contenders.gains(nothing | {name: _ALONE}) for name in free}
-        # A blend was chosen on these rows, so it has to show that it beats a plain trending list.
-        if "trend_weight" in free and not clearly_above(best, alone["trend_weight"]):
-            return nothing | {"trend_weight": _ALONE}
         leader = max(alone, key=lambda name: alone[name].mean())
-        if alone[leader].mean() > best.mean():
-            return nothing | {leader: _MOST}
-        floor = max(alone[leader].mean(), best.mean() * (1 - _TOLERANCE))
+        # It must not lose to any one term, such as a plain trending list.
+        while blend[leader] < _ALONE and clearly_above(alone[leader], contenders.gains(blend), 0.5):
+            blend = blend | {leader: max(2 * blend[leader], 1.0)}
+        best = contenders.gains(blend)
         for _ in range(_MOST_YIELDS * explainable):
             less = blend | {kind: _YIELD * blend[kind] for kind in kinds if kind in free}
-            if contenders.gains(less).mean() < floor:
+            gains = contenders.gains(less)
+            if not nearly_as_good(gains, best, _TOLERANCE) or gains.mean() < alone[leader].mean():
                 break
             blend = less
         return blend
