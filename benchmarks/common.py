@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import kgcausal as kc
+from kgcausal.graph.growth import with_all_in_train
 
 DATA = Path(os.environ.get("KGCAUSAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
@@ -31,6 +32,19 @@ def load(name):
     from published import load
 
     return load(name).without_test().split_random()
+
+
+def whole_log(name):
+    """One of the sets that have timestamps, with all of its rows in train."""
+    return with_all_in_train(kc.load(DATA / name)).graph
+
+
+def latest_rows(name, share=0.05):
+    """The end of the log as test rows, but for those of users who have no earlier row."""
+    tables = whole_log(name).split_by_time(0, share).tables()
+    train, test = tables["train"], tables["test"]
+    known = test[test["user"].isin(set(train["user"]))]
+    return kc.KnowledgeGraph.from_tables(**tables | {"test": known})
 
 
 @cache

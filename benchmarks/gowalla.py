@@ -1,4 +1,4 @@
-"""The paper's LightGCN on Gowalla, beside PyG's. Give `cuda` to run both on a GPU."""
+"""The default model and the paper's LightGCN on Gowalla, beside PyG's. Give `cuda` for a GPU."""
 
 import sys
 import time

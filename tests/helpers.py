@@ -8,10 +8,10 @@ from collections import Counter
 from contextlib import contextmanager
 from functools import cache
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import kgcausal as kc
 
@@ -230,8 +230,9 @@ def serving(model_file, *options):
 
 
 def children_of(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return [int(child) for task in tasks for child in (task / "children").read_text().split()]
+    """But for the process that multiprocessing starts to track semaphores."""
+    children = psutil.Process(pid).children()
+    return [child.pid for child in children if "resource_tracker" not in str(child.cmdline())]
 
 
 def hostile_model():

@@ -63,15 +63,16 @@ def evaluate(
 
 
 def _print_accuracy(result: dict[str, Any], k: int) -> None:
-    def figures(of: dict[str, float]) -> str:
+    def figures(prefix: str = "") -> str:
         names = {"ndcg": "NDCG", "recall": "Recall", "hit_rate": "Hit rate", "mrr": "MRR"}
-        return ", ".join(f"{name}@{k} {of[key]:.4f}" for key, name in names.items())
+        return ", ".join(f"{name}@{k} {result[prefix + key]:.4f}" for key, name in names.items())
 
-    print(f"{figures(result)}, over {result['users']:,} users")
-    for name, theirs in result["baselines"].items():
-        print(f"The {name} list: {figures(theirs)}")
-    if result["loses_to"]:
-        print(f"The model loses to the {' and the '.join(result['loses_to'])} list.")
+    print(f"{figures()}, over {result['users']:,} users")
+    others = [name for name in ("popular", "trending") if f"loses_to_{name}" in result]
+    for name in others:
+        print(f"The {name} list: {figures(f'{name}_')}")
+    if winners := [name for name in others if result[f"loses_to_{name}"]]:
+        print(f"The model loses to the {' and the '.join(winners)} list.")
     if "rmse" in result:
         errors = f"RMSE {result['rmse']:.4f}, MAE {result['mae']:.4f}"
         print(f"{errors}; with items weighted equally, RMSE {result['rmse_by_item']:.4f}")

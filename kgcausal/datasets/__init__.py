@@ -14,5 +14,7 @@ from kgcausal.datasets.studies import simulate_contexts as simulate_contexts
 from kgcausal.datasets.studies import simulate_drift as simulate_drift
 from kgcausal.datasets.studies import simulate_slates as simulate_slates
 from kgcausal.datasets.tastes import simulate_tastes as simulate_tastes
+from kgcausal.datasets.timed import simulate_chains as simulate_chains
+from kgcausal.datasets.timed import simulate_news as simulate_news
 from kgcausal.datasets.worlds import CONTEXT as CONTEXT
 from kgcausal.datasets.worlds import Study as Study

@@ -43,10 +43,10 @@ class Interactions(Edges):
         return Interactions(edges.matrix, edges.data, self.log.select(~self.for_rows(~keep)))
 
     def changed(self, signs: Mapping[tuple[int, int], int]) -> Interactions:
-        """An added pair becomes its user's latest row."""
+        """An added pair becomes its user's latest row, in place of any that said no."""
         edges, log = Edges(self.matrix, self.data).changed(signs), self.log
         keep = np.ones(len(log), dtype=bool)
-        for user, item in (pair for pair, sign in signs.items() if sign < 0):
+        for user, item in signs:
             keep[log.starts[user] : log.starts[user + 1]] &= log.of(user) != item
         log = log if keep.all() else log.select(keep)
         added: Ints = np.array([pair for pair, sign in signs.items() if sign > 0], dtype=np.int32)

@@ -57,15 +57,17 @@ def evaluation(
         return {name: float(values.sum() / count) for name, values in each.items()}
 
     own, seen = figures(rank(holdout.seen, users, k)), holdout.seen[users]
-    baselines = {name: figures(same_for_all(n, seen, k)) for name, n in _counts(graph).items()}
-    return {
+    result: dict[str, Any] = {
         "k": int(k),
         **own,
         "users": count,
         "unknown_users": holdout.unknown_users,
-        "baselines": baselines,
-        "loses_to": [name for name, theirs in baselines.items() if theirs["ndcg"] > own["ndcg"]],
     }
+    for name, counts in _counts(graph).items():
+        theirs = figures(same_for_all(counts, seen, k))
+        result |= {f"{name}_{metric}": value for metric, value in theirs.items()}
+        result[f"loses_to_{name}"] = theirs["ndcg"] > own["ndcg"]
+    return result
 
 
 def _counts(graph: KnowledgeGraph) -> dict[str, Floats]:

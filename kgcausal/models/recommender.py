@@ -460,14 +460,14 @@ class Recommender(ABC):
 
         Returns:
             The mean `ndcg`, `recall`, `hit_rate` and `mrr` at `k`, over the `users` with such rows.
-            Those who are only in the test rows, the `unknown_users`, score zero. `baselines` has
-            the same figures for the `popular` list and, given timestamps, the `trending` one.
-            `loses_to` names those whose NDCG is higher.
+            Those who are only in the test rows, the `unknown_users`, score zero. The same figures
+            follow for the popular list, as `popular_ndcg` and so on, with `loses_to_popular`; and
+            given timestamps, for the `trending` one.
 
         Examples:
             >>> figures = model.evaluate()
-            >>> figures["ndcg"] > figures["baselines"]["popular"]["ndcg"], figures["loses_to"]
-            (True, [])
+            >>> figures["ndcg"] > figures["popular_ndcg"], figures["loses_to_popular"]
+            (True, False)
         """
         check_count("k", k)
         check_choice("split", split, ("test", "valid"))

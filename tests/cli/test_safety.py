@@ -87,7 +87,7 @@ def test_a_killed_worker_is_no_broken_limit(model_file):
     with subprocess.Popen(
         line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as process:
-        while not (workers := children_of(process.pid)):
+        while len(workers := children_of(process.pid)) < 2:
             time.sleep(0.01)
         os.kill(workers[0], signal.SIGKILL)
         message = process.stderr.read()
@@ -95,5 +95,5 @@ def test_a_killed_worker_is_no_broken_limit(model_file):
 
 
 def test_a_fault_of_ours_is_no_broken_limit(run, model_file, monkeypatch):
-    monkeypatch.setattr(kc.Recommender, "evaluate", lambda *_: 1 / 0)
+    monkeypatch.setattr(kc.Recommender, "evaluate", lambda *_, **__: 1 / 0)
     assert "ZeroDivisionError" in run("evaluate", model_file, status=3).err

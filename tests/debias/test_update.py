@@ -149,3 +149,20 @@ def test_the_command(run, model_file, tmp_path):
     assert "unknown setting 'kep'" in failed.err
     with pytest.raises(kc.KgcausalError, match="only a LightGCN"):
         kc.MF().update(NEW)
+
+
+def test_an_update_brings_the_trend_and_the_links_up_to_date():
+    graph = kc.datasets.simulate_news(seed=5).split_by_time(0.1, at="2024-02-28")
+    tables = graph.tables()
+    new = tables.pop("valid")
+    settings = {"device": "cpu", "link_weight": 1, "dim": 16, "max_steps": 20}
+    old = kc.LightGCN(**settings).fit(kc.KnowledgeGraph.from_tables(**tables))
+    updated, untrained = old.update(new), old.update(new, steps=0, keep=1)
+    retrained = kc.LightGCN(**settings).fit(updated.graph)
+    ndcg = [one.evaluate()["ndcg"] for one in (updated, retrained, untrained)]
+    assert ndcg[0] > max(0.95 * ndcg[1], 3 * ndcg[2])
+    counts = new["item"].astype(str).value_counts()
+    fresh = counts.index[counts >= 2].difference(tables["train"]["item"].astype(str))
+    for model, linked in ((updated, True), (untrained, False)):
+        links = abs(model.forward.links.matrix)[model.graph.items.positions(fresh)]
+        assert len(fresh) > 20 and ((links.sum(axis=1) > 0) == linked).all()

@@ -196,3 +196,62 @@ def test_edits_change_the_log():
     table = graph.edit(edits).tables()["train"]
     assert table["item"].tolist() == list("bcc")
     assert table["timestamp"].tolist() == [BIG + 1, pd.NA, BIG + 3]
+
+
+def timed_rows(seed):
+    rng = np.random.default_rng(seed)
+    cells = {"user": rng.integers(30, size=120), "item": np.arange(120)}
+    return pd.DataFrame(cells | {"timestamp": 86_400 * rng.integers(8, size=120)})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_split_last_takes_each_users_last_two_rows(seed):
+    rows = timed_rows(seed)
+    tables = kc.KnowledgeGraph.from_tables(rows).split_last(seed=seed).tables()
+    parts = [tables[name].assign(part=n) for n, name in enumerate(("train", "valid", "test"))]
+    for _, own in pd.concat([p.astype({"user": int}) for p in parts]).groupby("user"):
+        held = [[], [], [2], [1, 2]][min(len(own), 3)]
+        assert own["part"].tolist() == [0] * (len(own) - len(held)) + held
+        assert own["timestamp"].is_monotonic_increasing
+    assert sum(map(len, parts)) == len(rows)
+
+
+def test_split_last_draws_among_ties_and_passes_over_dislikes():
+    rows = pd.DataFrame({"user": "u", "item": [*"abcd"], "timestamp": [1, 2, 2, 3]})
+    graph = kc.KnowledgeGraph.from_tables(rows.assign(rating=[5, 5, 5, 1]), min_rating=4)
+    assert {graph.split_last(seed=seed).test["item"].item() for seed in range(20)} == {"b", "c"}
+
+
+@pytest.mark.parametrize(
+    "at",
+    [
+        "1970-01-06",
+        "1970-01-06T02:00+02:00",
+        432_000,
+        "432000",
+        431_999.5,
+        pd.Timestamp(1970, 1, 6),
+    ],
+)
+@pytest.mark.parametrize("valid", [None, 0.2])
+def test_a_split_at_a_date(at, valid):
+    rows = timed_rows(0)
+    graph = kc.KnowledgeGraph.from_tables(rows).split_by_time(valid, at=at)
+    later = rows["timestamp"] >= 432_000
+    assert set(graph.test["item"].astype(int)) == set(rows["item"][later])
+    assert len(graph.valid) == round((valid or 0) * (~later).sum())
+    assert not (graph.valid.log.times < graph.train.log.times.max()).any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"at": "2024-01-01"}, "leaves no test rows.*run from 0 to 604800"),
+        ({"at": 0}, "leaves no training rows"),
+        ({"at": "soon"}, "'soon'"),
+        ({"at": 9, "test": 0.1}, "leave out test"),
+    ],
+)
+def test_a_bad_date_is_named(options, message):
+    with pytest.raises(kc.KgcausalError, match=message):
+        kc.KnowledgeGraph.from_tables(timed_rows(0)).split_by_time(**options)

@@ -50,10 +50,14 @@ def test_train_says_so_and_explanations_are_marked(run, folder, model, tmp_path,
         in run("train", folder, "--out", tmp_path / "m", "--set", "max_steps=40").err
     )
     explainer = kc.Explainer(kc.load_model(tmp_path / "m"))
-    for kind, mark in (("attribute", False), ("history", None)):
-        why = next(why for why in explainer.explain_all("7", kind=kind) if why.found)
-        assert why.to_dict()["attribute_signal"] is mark
-        assert ("bad.csv carry no signal" in why.text) == (mark is False)
+    marks = set()
+    for kind in ("attribute", "history"):
+        for why in filter(lambda why: why.found, explainer.explain_all(range(1, 9), kind=kind)):
+            mark = all(one["relation"] == "genre" for one in why.attributes)
+            marks.add(mark := mark if kind == "attribute" else None)
+            assert why.to_dict()["attribute_signal"] is mark
+            assert ("bad.csv carry no signal" in why.text) == (mark is False)
+    assert marks == {True, False, None}
     sound = next(why for why in kc.Explainer(model).explain_all("7", kind="attribute") if why.found)
     assert sound.attribute_signal and "Caution" not in sound.text
 

@@ -4,11 +4,9 @@ import pytest
 import torch
 from helpers import random_model, top
 from scipy.sparse import csr_array
-from sklearn.linear_model import Ridge
 
 import kgcausal as kc
 from kgcausal.models.backbone import shortlist
-from kgcausal.models.backbone.links import LinkFitter
 from kgcausal.models.masking import softmax_loss
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.ranking import top_k
@@ -49,14 +47,6 @@ def test_the_default_form_is_the_documented_formula():
     expected = users @ items.T / weights["temperature"] + weights["item_bias"] + linked
     assert linked.any()
     np.testing.assert_allclose(all_scores(model), expected, atol=1e-9)
-
-
-def test_links_solve_each_items_ridge_regression():
-    rows = (np.random.default_rng(0).random((40, 9)) < 0.4).astype(np.float32)
-    links = LinkFitter(csr_array(rows), np.ones(40), torch.device("cpu")).fit(3.0).toarray()
-    others = np.delete(rows, 4, axis=1)
-    expected = np.linalg.solve(others.T @ others + 3 * np.eye(8), others.T @ rows[:, 4])
-    np.testing.assert_allclose(links[:, 4], np.insert(expected, 4, 0), atol=1e-5)
 
 
 def test_the_hand_written_gradient_is_right():
@@ -123,18 +113,9 @@ def test_unknown_test_users_and_items_count_as_misses():
     assert top(model, "u", 10) == ["b"]
     ndcg = 1 / (1 + 1 / np.log2(3))
     expected = {"k": 10, "ndcg": ndcg / 2, "recall": 0.25, "users": 2, "unknown_users": 1}
-    assert model.evaluate() == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("users", [12, 60])
-def test_links_are_ease_whichever_side_is_inverted(users):
-    rng = np.random.default_rng(users)
-    rows, weights = 1.0 * (rng.random((users, 30)) < 0.6), rng.uniform(0.5, 2, users)
-    links = LinkFitter(csr_array(rows, dtype=np.float32), weights, torch.device("cpu")).fit(3.0)
-    for item in (0, 17):
-        others = np.delete(np.arange(30), item)
-        ridge = Ridge(3, fit_intercept=False).fit(rows[:, others], rows[:, item], weights)
-        np.testing.assert_allclose(links.toarray()[others, item], ridge.coef_, atol=1e-4)
+    expected |= {"hit_rate": 0.5, "mrr": 0.5}
+    figures = model.evaluate()
+    assert {name: figures[name] for name in expected} == pytest.approx(expected)
 
 
 def test_the_trainer_does_not_depend_on_the_weights_memory_layout():

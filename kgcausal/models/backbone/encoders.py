@@ -23,7 +23,8 @@ _INITIAL_POPULARITY = 0.3
 
 def pooled(total: Tensor, count: Tensor) -> Tensor:
     """The normalised sum of `count` attribute vectors."""
-    return total * count.clip(min=1).rsqrt()
+    # Not `clip`, whose gradient at a count of exactly 1 depends on the version of torch.
+    return total * count.where(count >= 1, 1).rsqrt()
 
 
 def counted(vectors: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ Blend = dict[str, float]
 
 _OF_EACH, _OF_ALL = 20, 80  # contenders: by each term alone, and by their sum
 _FACTORS = (2.0, 1.4)
-_CLEARLY = 2.0  # standard errors: NDCG is far noisier than the likelihood, and many moves are tried
+CLEARLY = 2.0  # standard errors: NDCG is far noisier than the likelihood, and many moves are tried
 _IDLE = 0.002
 _PRIOR = 1.0  # a ridge, in users, for the terms that the valid rows say nothing about
 
@@ -92,7 +92,7 @@ class Contenders:
         for factor, group in ((f**way, g) for f in _FACTORS for g in groups for way in (1, -1)):
             while any(blend[name] for name in group):
                 other = blend | {name: factor * blend[name] for name in group}
-                if not clearly_above(gains := self.gains(other), best, _CLEARLY):
+                if not clearly_above(gains := self.gains(other), best, CLEARLY):
                     break
                 blend, best = other, gains
         for name in sorted(free, key=blend.__getitem__):

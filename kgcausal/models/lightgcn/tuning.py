@@ -15,7 +15,7 @@ from torch import Tensor
 from kgcausal.base.arrays import Floats, Ints
 from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.backbone.timelines import NOW, Recency
-from kgcausal.models.lightgcn.blend import Blend, Contenders, nearly_as_good
+from kgcausal.models.lightgcn.blend import CLEARLY, Blend, Contenders, nearly_as_good
 from kgcausal.models.lightgcn.terms import LINKS, Terms, Tuned
 from kgcausal.models.ranking import rank_users
 from kgcausal.models.tasks import has_times
@@ -31,7 +31,7 @@ _STEPS |= {"transition_target_power": 1.6, "transition_source_power": 1.3}
 _HOPEFUL = 0.85  # links that start further behind the best are not tuned
 _MOST, _ALONE = 64.0, 1024.0  # weights: the highest in a blend, and one that leaves only ties
 # Links cannot be explained by attributes, so they get no more say than this much NDCG is worth.
-_TOLERANCE, _YIELD, _MOST_YIELDS = 0.01, 0.7, 8
+_TOLERANCE, _YIELDS = 0.01, (0.7, 0.5, 0.35, 0.25, 0.12, 0.0)
 
 
 class Tuner:
@@ -59,7 +59,7 @@ class Tuner:
         gains = cache(lambda recency: self._gains(links, terms.timelines.matrix(recency)))
 
         def better(simpler: Recency, other: Recency) -> Recency:
-            return other if clearly_above(gains(other), gains(simpler)) else simpler
+            return other if clearly_above(gains(other), gains(simpler), CLEARLY) else simpler
 
         found = Recency()
         for steeper in map(Recency, _POWERS):
@@ -138,14 +138,14 @@ class Tuner:
         # It must not lose to any one term, such as a plain trending list.
         while blend[leader] < _ALONE and clearly_above(alone[leader], contenders.gains(blend), 0.5):
             blend = blend | {leader: max(2 * blend[leader], 1.0)}
-        best = contenders.gains(blend)
-        for _ in range(_MOST_YIELDS * explainable):
-            less = blend | {kind: _YIELD * blend[kind] for kind in kinds if kind in free}
+        best, lean = contenders.gains(blend), blend
+        for share in _YIELDS * explainable:
+            less = blend | {kind: share * blend[kind] for kind in kinds if kind in free}
             gains = contenders.gains(less)
             if not nearly_as_good(gains, best, _TOLERANCE) or gains.mean() < alone[leader].mean():
                 break
-            blend = less
-        return blend
+            lean = less
+        return lean
 
 
 def untuned(terms: Terms, settings: Any) -> dict[str, float]:
