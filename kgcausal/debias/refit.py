@@ -11,7 +11,7 @@ from kgcausal.graph.growth import Growth, with_all_in_train
 from kgcausal.models import Recommender
 from kgcausal.models.recommender import TRAINING
 
-_OF_UPDATES = ("keep", "trend_share", "vector_share")
+_OF_UPDATES = ("keep", "bias_share", "vector_share")
 
 
 def refit[Model: Recommender](model: Model) -> Model:

@@ -53,6 +53,7 @@ class Network(ABC):
     items_aggregate_users = False  # whether an item's key depends on who interacted with it
     validation_cells: ClassVar[int] = CELLS
     hyperparameter: ClassVar[tuple[str, tuple[float, ...]] | None] = None  # a weight; its choices
+    fewest_steps = 0  # before validation may stop the training
     user_weights: Floats  # set for training
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:

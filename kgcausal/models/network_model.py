@@ -35,6 +35,9 @@ class NetworkModel(Recommender):
         """How much each train row counts as a target, and each valid row if not all alike."""
         return graph.train.matrix, None
 
+    def _targets(self, graph: KnowledgeGraph, settings: Any) -> csr_array:
+        return self._sample_weights(graph)[0]
+
     def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
         return self._tuned_for(None, graph, user_weights, self.settings)
 
@@ -86,7 +89,7 @@ class NetworkModel(Recommender):
         start = self.network_type.start(graph, settings).to(self.device)
         network = self._network(graph, settings, start.weights())
         network.user_weights = user_weights
-        masking = MaskedHistories(self._sample_weights(graph)[0], user_weights, settings)
+        masking = MaskedHistories(self._targets(graph, settings), user_weights, settings)
         return network, train(
             start,
             lambda parameters: network.loss(parameters.weights(), masking),
@@ -96,6 +99,7 @@ class NetworkModel(Recommender):
             else None,
             steps=steps,
             fall=self._fall,
+            fewest=network.fewest_steps,
         )
 
     def _encode(self) -> tuple[Network, csr_array, Encoded]:

@@ -33,12 +33,14 @@ def train[Module: nn.Module](
     validate: Callable[[Module], float] | None = None,
     steps: int | None = None,
     fall: float = torch.inf,
+    fewest: int = 0,
     description: str = "Training",
 ) -> Trained[Module]:
     """Minimise `loss` with AdamW, and return a running average of the weights.
 
     With `validate` (higher is better), stop when it no longer improves and keep the best weights.
     It also stops at the second result in a row without a gain, if that is `fall` under the best.
+    Validation starts after the `fewest` steps.
     """
     steps = min(steps or settings.max_steps, settings.max_steps)
     learned = [values for values in network.parameters() if values.requires_grad]
@@ -62,7 +64,7 @@ def train[Module: nn.Module](
             if step % settings.validate_every and step < steps:
                 continue
             _check_finite(average, value, step, settings)
-            if validate is None:
+            if validate is None or step < min(fewest, steps):
                 continue
             score = parallel.agreed(validate(average), value.device)
             bar.set_postfix(validation=f"{score:.4f}", refresh=False)

@@ -27,9 +27,16 @@ class Trend:
         times = self._rows.data[TIME].astype("float64")
         return times.rank(ascending=False, method="min", na_option="top").to_numpy() - 1
 
+    def fading(self, half_life: float) -> Floats:
+        """For each pair: 1 if it is the latest, and half once so many more have been logged."""
+        return 0.5 ** (self._ages / half_life)
+
     def counts(self, half_life: float) -> Floats:
-        """Each item's users. One counts half once `half_life` further rows have been logged."""
-        return np.bincount(self._rows.targets, 0.5 ** (self._ages / half_life), self._rows.shape[1])
+        """Of each item's recent rows. A user who has many counts as their root, and not as many."""
+        weights, users = self.fading(half_life), self._rows.sources
+        damped = weights / np.sqrt(1 + np.bincount(users, weights))[users]
+        counts = np.bincount(self._rows.targets, damped, self._rows.shape[1])
+        return counts * (weights.sum() / damped.sum())
 
     def half_life(self, validation: Validation | None) -> float:
         """The one whose list does best."""

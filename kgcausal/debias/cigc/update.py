@@ -111,5 +111,5 @@ def _learnt(
     increment.count(new.matrix)
     terms = model.terms(graph)
     recounted = terms.weights(tuned) if counts_trend else terms.link_weights(tuned)
-    chosen = {"keep": keep, "trend_share": trend, "vector_share": vectors}
+    chosen = {"keep": keep, "bias_share": trend, "vector_share": vectors}
     return increment.weights(changes, vectors, trend) | strengths | recounted, chosen

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -94,6 +95,12 @@ class Timelines:
     @cached_property
     def basket_starts(self) -> Ints:
         return starts_of(self.baskets, 0)
+
+    def pauses(self, quantiles: Sequence[float]) -> list[float]:
+        """Those of the times between a user's baskets."""
+        pauses = np.diff(self.times)[np.diff(self.users) == 0]
+        pauses = pauses[(pauses > 0) & (pauses < NOW / 2)]
+        return np.unique(np.quantile(pauses, quantiles)).tolist() if len(pauses) else []
 
     def take(self, users: Ints, most: int | None = None) -> Timelines:
         """These users', cut to their latest rows if there are over `most`."""

@@ -23,9 +23,11 @@ from kgcausal.models.network import NEW_USER
 from kgcausal.models.network_model import Fit
 from kgcausal.models.recommender import Tensors
 from kgcausal.models.tasks import resolved, task_of_valid
+from kgcausal.models.trends import Trend
 from kgcausal.models.validation import Validation
 
 _MANY_BATCHES = 8
+_HALF_LIFE, _OLDEST = 0.15, 0.03  # of all rows; what any row counts besides
 
 
 class LightGCN(BackboneModel):
@@ -88,11 +90,15 @@ class LightGCN(BackboneModel):
     def _prepared(self, graph: KnowledgeGraph) -> KnowledgeGraph:
         return graph.with_repeats(self.settings.repeats)
 
-    def _sample_weights(self, graph: KnowledgeGraph) -> tuple[csr_array, csr_array | None]:
-        if (weight := self.settings.weight) is None:
-            return graph.train.matrix, None
-        rows = Timelines.of(graph, weight, repeats=False).matrix(Recency())
-        return (rows / rows.data.mean()).astype(np.float32), None
+    def _targets(self, graph: KnowledgeGraph, settings: Any) -> csr_array:
+        """For the future, the vectors learn most from the latest rows."""
+        rows = graph.train.matrix
+        if settings.weight is not None:
+            rows = Timelines.of(graph, settings.weight, repeats=False).matrix(Recency())
+        if settings.task == "future":
+            fading = Trend(graph).fading(_HALF_LIFE * len(graph.train))
+            rows = rows * graph.train.with_values(fading + _OLDEST)
+        return (rows / rows.data.mean()).astype(np.float32)
 
     def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
         asked = self.settings.task
@@ -108,9 +114,9 @@ class LightGCN(BackboneModel):
         return weights, tuned
 
     def trained_as_tuned(self, graph: KnowledgeGraph, user_weights: Floats) -> Tensors:
-        tuned, settings = dict(self.tuned), self.settings
-        if tuned.get("whole_graph"):
-            settings = settings.checked(settings.model_dump() | {"whole_graph": True})
+        tuned = dict(self.tuned)
+        kept = {name: tuned[name] for name in tuned.keys() & {"task", "whole_graph"}}
+        settings = self.settings.checked(self.settings.model_dump() | kept)
         return self._trained(graph, user_weights, settings, tuned.pop("steps"), tuned)[0]
 
     def terms(self, graph: KnowledgeGraph) -> Terms:

@@ -17,12 +17,12 @@ from kgcausal.models.backbone.propagation import Propagation
 from kgcausal.models.backbone.strengths import weighted
 from kgcausal.models.backbone.timelines import Recency, Timelines
 from kgcausal.models.lightgcn.terms import Terms, recency_of
-from kgcausal.models.lightgcn.tuning import Tuner, untuned, used
+from kgcausal.models.lightgcn.tuning import Tuner, first_recency, untuned, used
 from kgcausal.models.lightgcn.whole_graph import spectral_start, whole_graph_loss
 from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import Index, Weights
 from kgcausal.models.parameters import Draws
-from kgcausal.models.validation import CELLS, Validation
+from kgcausal.models.validation import CELLS, UNTUNED_STEPS, Validation
 
 _TEMPERATURE, _TEMPERATURE_OF_IDS = 0.08, 0.2  # id vectors alone would overfit at the first
 _OF_USERS = ("user_ids", "user_attributes")
@@ -39,6 +39,8 @@ class LightGCNNetwork(BackboneNetwork):
         layers = settings.layers
         self.propagation = Propagation(layers, self.degree_power, scale=1 / (layers + 1))
         users_send = any(len(weights[name]) for name in _OF_USERS)
+        # Few users come back within the held-out time, so its NDCG would stop training by chance.
+        self.fewest_steps = UNTUNED_STEPS * (settings.task == "future")
         self.items_aggregate_users = settings.layers > 1 or users_send
 
     @cached_property
@@ -67,7 +69,6 @@ class DefaultNetwork(LightGCNNetwork):
     """Cosines of attribute-pooled vectors, a popularity bias and item-to-item links."""
 
     degree_power = 0.0
-    _tuning: Tuner | None = None
     half_spaces = BackboneNetwork.half_spaces  # items are scored as the backbone scores them
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:
@@ -99,20 +100,19 @@ class DefaultNetwork(LightGCNNetwork):
     def _terms(self) -> Terms:
         return Terms(self.graph, self.settings, self.user_weights, self.attributes.of_items.device)
 
-    def _tuner(self, validation: Validation) -> Tuner:
-        self._tuning = self._tuning or Tuner(self._terms, self.settings, validation)
-        return self._tuning
+    @cached_property
+    def _first_histories(self) -> csr_array:
+        return self._terms.timelines.matrix(first_recency(self.settings))
 
     def quality(self, weights: Weights, validation: Validation) -> float:
-        forward = self.forward(weights, self._tuner(validation).histories)
+        forward = self.forward(weights, self._first_histories)
         return validation.of_scores(lambda users: forward.scores(users, forward.histories[users]))
 
     def choose(self, weights: Weights, validation: Validation | None) -> dict[str, float]:
         if validation is None:
             popularity = {"popularity": float(weights["popularity"])}
             return used(untuned(self._terms, self.settings) | popularity)
-        tuner = self._tuner(validation)
-        return tuner.choose(self.forward(weights, tuner.histories))
+        return Tuner(self._terms, self.forward(weights, self._first_histories), validation).choose()
 
     def finish(self, weights: Weights, chosen: Mapping[str, float]) -> dict[str, Tensor]:
         finished = self.served(weights) | self._terms.weights(chosen)

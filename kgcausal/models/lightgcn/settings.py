@@ -48,4 +48,5 @@ class LightGCNSettings(BackboneSettings):
     @property
     def may_read_order(self) -> bool:
         """Where messages go back to the items, order would cost each edit a plain forward pass."""
-        return bool(self.recency) or (self.layers == 1 and not self.user_attributes)
+        is_quick = self.layers == 1 and not self.user_attributes
+        return self.task != "missing" and (is_quick or bool(self.recency))

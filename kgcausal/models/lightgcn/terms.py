@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -30,16 +30,24 @@ Tuned = Mapping[str, Any]
 LINKS = {
     "regression": ("link_ridge",),
     "filter": ("filter_source_power", "filter_target_power"),
-    "transition": ("transition_source_power", "transition_target_power", "transition_lag_power"),
+    "transition": ("transition_source_power", "transition_target_power"),
     "repeat": (),
 }
+TRENDS = {"trend": 1.0, "short_trend": 0.25, "long_trend": 4.0}  # factors on the tuned half-life
 TREND = "item_trend"  # how much of the bias is owed to an item's rows being recent
 _LONGEST = 2500  # links read so many of a user's latest rows, since their cost is the square
 _PRIOR_ROWS = 5.0
+USUAL = Recency(0.7)
 
 
 def recency_of(tuned: Tuned) -> Recency:
     return Recency(*(tuned.get(f"recency_{n}", v) for n, v in Recency._field_defaults.items()))
+
+
+def weights_of(tuned: Tuned, total: str, kinds: Iterable[str]) -> dict[str, float]:
+    """Of the kinds of link or of trend that count."""
+    weights = {kind: tuned.get(total, 0) * tuned.get(f"{kind}_share", 0) for kind in kinds}
+    return {kind: weight for kind, weight in weights.items() if weight}
 
 
 class Terms:
@@ -50,7 +58,6 @@ class Terms:
         self._like = torch.zeros(0, dtype=torch.float32, device=device)
         self.trend, self._everyone = Trend(graph), np.arange(len(graph.users))
         self._fitted: dict[tuple, csr_array] = {}
-        self._followers: dict[float, Filter] = {}
 
     @cached_property
     def timelines(self) -> Timelines:
@@ -73,11 +80,10 @@ class Terms:
         blocks = blocks_of(items, lambda: self._filter(0.5, 0.25))
         return Regression(self._rows, self._user_weights, blocks, self._like)
 
-    def _transitions(self, source_power: float, target_power: float, power: float) -> csr_array:
-        if power not in self._followers:
-            latest = self.timelines.take(self._everyone, _LONGEST)
-            self._followers[power] = transitions(latest, power, self._user_weights, self._like)
-        return self._followers[power](source_power, target_power)
+    @cached_property
+    def _transitions(self) -> Filter:
+        latest = self.timelines.take(self._everyone, _LONGEST)
+        return transitions(latest, USUAL.power, self._user_weights, self._like)
 
     def _repeats(self) -> csr_array:
         """An item's link to itself is the share of its rows that are repeats."""
@@ -122,25 +128,24 @@ class Terms:
     def log_counts(self) -> Floats:
         return np.log1p(column_sizes(self.graph.train.matrix))
 
-    def log_trend(self, tuned: Tuned) -> Floats:
-        return np.log1p(self.trend.counts(tuned["trend_half_life"]))
+    def log_trend(self, kind: str, tuned: Tuned) -> Floats:
+        return np.log1p(self.trend.counts(TRENDS[kind] * tuned["trend_half_life"]))
 
     def weights(self, tuned: Tuned) -> dict[str, Tensor]:
         return self.bias_weights(tuned) | self.link_weights(tuned)
 
     def bias_weights(self, tuned: Tuned) -> dict[str, Tensor]:
-        parts = {"item_bias": tuned["popularity"] * self.log_counts}
-        if weight := tuned.get("trend_weight"):
-            trend, counts = self.log_trend(tuned), np.expm1(self.log_counts)
+        bias, excess = tuned["popularity"] * self.log_counts, np.zeros(len(self.log_counts))
+        for kind, weight in weights_of(tuned, "trend_weight", TRENDS).items():
+            trend, counts = self.log_trend(kind, tuned), np.expm1(self.log_counts)
             steady = np.log1p(counts * np.expm1(trend).sum() / counts.sum())
-            parts["item_bias"] += weight * trend
-            parts[TREND] = weight * (trend - steady)
+            bias, excess = bias + weight * trend, excess + weight * (trend - steady)
+        parts = {"item_bias": bias} | ({TREND: excess} if tuned.get("trend_weight") else {})
         return {name: torch.from_numpy(values).float() for name, values in parts.items()}
 
     def link_weights(self, tuned: Tuned) -> dict[str, Tensor]:
-        if not (weight := tuned.get("link_weight")):
+        if not (weights := weights_of(tuned, "link_weight", LINKS)):
             return {}
         histories = self.timelines.matrix(recency_of(tuned))
-        shares = {kind: tuned.get(f"{kind}_share") for kind in LINKS}
-        parts = (s * self.unit_links(kind, tuned, histories) for kind, s in shares.items() if s)
-        return sparse_weights("link", weight * sum(parts))
+        parts = (one * self.unit_links(kind, tuned, histories) for kind, one in weights.items())
+        return sparse_weights("link", sum(parts))
