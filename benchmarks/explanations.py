@@ -1,6 +1,6 @@
 """How many recommendations get an explanation, whether it holds and lasts, and how long it takes.
 
-Name parts to run only those: default, outside, speed, others, summaries.
+Name parts to run only those: default, with_time, outside, speed, others, summaries.
 """
 
 import re
@@ -9,7 +9,7 @@ from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
-from common import OTHERS, REFERENCE, fitted, load, show, some_users, timed
+from common import OTHERS, REFERENCE, fitted, load, show, some_users, timed, whole_log
 from outside_models import trainers
 
 import kgcausal as kc
@@ -88,6 +88,17 @@ def default():
     show("On other data", rows)
 
 
+def with_time():
+    for name, task in product(REFERENCE[:2], ("future", "next")):
+        model = kc.LightGCN(task=task).fit(whole_log(name))
+        users = some_users(model, 300)[0]
+        results, seconds = timed(list, kc.Explainer(model).explain_all(users))
+        row = {"data": name, "task": task, "reads order": "yes" if model.reads_order else "no"}
+        row |= judged(model, 300, retrainings=RETRAININGS * (name == REFERENCE[0]))
+        row["called trending"] = f"{np.mean([why.trending for why in results]):.1%}"
+        show("With time", [row | {"ms": f"{seconds / len(results) * 1e3:.1f}"}])
+
+
 def outside():
     for name in REFERENCE:
         graph, rows = load(name), []
@@ -153,5 +164,5 @@ def others():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("default", "outside", "speed", "others", "summaries"):
+    for part in sys.argv[1:] or ("default", "with_time", "outside", "speed", "others", "summaries"):
         globals()[part]()

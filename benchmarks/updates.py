@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from common import SEEDS, load, show, timed
+from common import SEEDS, load, series, show, timed
 
 import kgcausal as kc
 
@@ -68,9 +68,26 @@ def compare(per_user, settings, seeds):
     )
 
 
-for mode in sys.argv[1:] or ("global", "user", "plain"):
-    compare(
-        mode == "user",
-        {"plain": True} if mode == "plain" else {},
-        SEEDS[:1] if mode == "plain" else SEEDS,
-    )
+def widths():
+    """Ten rows for each item, and an update with a tenth as many."""
+    rows = []
+    for items in (10_000, 100_000):
+        tables = series(users=2 * items // 3, items=items).tables()
+        model = kc.LightGCN(steps=5, link_weight=1).fit(
+            graph := kc.KnowledgeGraph.from_tables(tables["train"])
+        )
+        seconds = timed(model.update, tables["valid"])[1]
+        rows.append(
+            {"items": f"{items:,}", "rows": f"{len(graph.train):,}", "seconds": f"{seconds:.1f}"}
+        )
+    show("An update, against the catalogue's width", rows)
+
+
+PARTS = {
+    "global": lambda: compare(False, {}, SEEDS),
+    "user": lambda: compare(True, {"task": "next"}, SEEDS[:1]),
+    "plain": lambda: compare(False, {"plain": True}, SEEDS[:1]),
+    "widths": widths,
+}
+for part in sys.argv[1:] or PARTS:
+    PARTS[part]()
