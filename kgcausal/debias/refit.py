@@ -9,16 +9,17 @@ from kgcausal.explain.explainer import SAMPLER
 from kgcausal.fairness.fixes.carry import filled_weights, refixed, unfixed
 from kgcausal.graph.growth import Growth, with_all_in_train
 from kgcausal.models import Recommender
+from kgcausal.models.lightgcn.model import THROUGH_VALID
 from kgcausal.models.recommender import TRAINING
 
-_OF_UPDATES = ("keep", "bias_share", "vector_share")
+_PAST = ("keep", "bias_share", "vector_share", THROUGH_VALID)  # of updates, and of the split
 
 
 def refit[Model: Recommender](model: Model) -> Model:
     trained = unfixed(model)
     again = on_grown(trained, with_all_in_train(trained.graph), model)
     again.weights = trained.trained_as_tuned(again.graph, again.user_weights)
-    again.tuned = {name: v for name, v in model.tuned.items() if name not in _OF_UPDATES}
+    again.tuned = {name: v for name, v in model.tuned.items() if name not in _PAST}
     again.test_attributes()
     return refixed(again, model)
 

@@ -39,23 +39,29 @@ class NetworkModel(Recommender):
         return self._sample_weights(graph)[0]
 
     def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
-        return self._tuned_for(None, graph, user_weights, self.settings)
+        return self._tuned_for(None, graph, graph, user_weights, self.settings)
 
     def _tuned_for(
-        self, task: Task | None, graph: KnowledgeGraph, user_weights: Floats, settings: Any
+        self,
+        task: Task | None,
+        graph: KnowledgeGraph,
+        final: KnowledgeGraph,
+        user_weights: Floats,
+        settings: Any,
     ) -> tuple[Tensors, dict[str, Any]]:
+        """Tuned on `graph`, and trained on the training rows of `final`."""
         tuning = None if settings.steps else tuning_graph(graph, settings.seed, task)
         if tuning is None:
-            return self._trained(graph, user_weights, settings, settings.steps or UNTUNED_STEPS)
+            return self._trained(final, user_weights, settings, settings.steps or UNTUNED_STEPS)
         of_rows, cells = self._sample_weights(tuning)[1], self.network_type.validation_cells
         validation = Validation(tuning, user_weights, settings.seed, of_rows, cells)
         network, trained = self._validated(tuning, user_weights, settings, validation)
         chosen = network.choose(trained.network.weights(), validation)
-        if tuning is graph:
+        if tuning is final:
             return _finished(network, trained, chosen)
         settings, steps = network.settings, trained.steps
         del network, trained  # with all that tuning has kept
-        return self._trained(graph, user_weights, settings, steps, chosen)
+        return self._trained(final, user_weights, settings, steps, chosen)
 
     def _trained(
         self,

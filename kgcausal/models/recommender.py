@@ -101,7 +101,7 @@ class Recommender(ABC):
         model.settings = self.settings.model_copy(update={name: self.tuned[name] for name in known})
         return model._train(graph, user_weights)[0]
 
-    def _before_valid(self) -> Self:
+    def before_valid(self) -> Self:
         """The model without anything that it has taken from the valid rows but its tuning."""
         return self
 
@@ -473,7 +473,7 @@ class Recommender(ABC):
         check_choice("split", split, ("test", "valid"))
         model = self.with_repeats(repeats)
         if split == "valid":
-            model = model._before_valid()
+            model = model.before_valid()
         elif (graph := up_to_test(model.graph)) is not model.graph:
             model = model.with_graph(graph)
         return evaluation(lambda *who: model._ranked(*who).items, model.graph, k, split, weight)

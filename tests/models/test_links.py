@@ -14,6 +14,7 @@ from kgcausal.models.backbone.timelines import Timelines
 from kgcausal.models.links import blocks, products
 from kgcausal.models.links.filters import Filter
 from kgcausal.models.links.regression import Regression
+from kgcausal.models.links.spectrum import low_pass
 from kgcausal.models.links.transitions import transitions
 from kgcausal.models.sparse import SparseOperator, stored_matrix
 
@@ -70,6 +71,20 @@ def test_a_filter_is_its_formula_cut_to_the_strongest(monkeypatch, speed):
     np.testing.assert_allclose(links[links > 0], expected[links > 0], rtol=1e-4)
     np.testing.assert_allclose(np.sort(links)[:, -100:], np.sort(expected)[:, -100:], rtol=1e-4)
     assert ((links > 0).sum(axis=1) == 100).all()
+
+
+def test_the_low_pass_projects_on_the_leading_singular_vectors():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(8, size=(300, 1)) == np.arange(64) % 8
+    rows = 1.0 * (rng.random((300, 64)) < 0.02 + 0.7 * groups)
+    counts = rows.sum(axis=0)
+    vectors = np.linalg.svd(rows / np.sqrt(rows.sum(axis=1)[:, None] * counts))[2][:8]
+    expected = counts[:, None] ** -0.35 * (vectors.T @ vectors) * counts**0.35
+    np.fill_diagonal(expected, 0)
+    links = low_pass(
+        csr_array(rows, dtype=np.float32), blocks.blocks_of(np.arange(64), None), 0, LIKE
+    )
+    np.testing.assert_allclose(links.toarray(), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -128,10 +128,14 @@ def test_it_does_not_lose_to_a_trending_list(life, taste, valid):
         assert timeless["ndcg"] < 0.9 * trending and timeless["loses_to_trending"]
 
 
-def test_valid_rows_that_the_trend_counts_do_not_flatter_their_own_figure():
+def test_valid_rows_that_are_trained_on_do_not_flatter_their_own_figure():
     graph = kc.datasets.simulate_news(seed=3, life=1, taste=0).split_by_time(0.1, at=DATE)
-    figures = fit(graph).evaluate(split="valid")
-    assert figures["ndcg"] == pytest.approx(figures["trending_ndcg"], rel=0.25)
+    model = fit(graph)
+    figures, leaked = model.evaluate(split="valid"), model.with_graph(graph)
+    leaked.tuned = {}
+    assert leaked.evaluate(split="valid")["ndcg"] > 1.5 * figures["ndcg"]
+    curve = kc.fix(model, "exposure", "popularity", strength=0.5).curve
+    assert curve["valid_ndcg"][0] == pytest.approx(figures["ndcg"])
 
 
 def test_an_item_that_is_listed_for_its_trend_is_called_trending():

@@ -101,13 +101,16 @@ def fix(
     if strength is None and not len(holdouts["valid"].users):
         raise KgcausalError("choosing a strength takes valid rows: give a strength instead")
     remedy = METHODS[method](Task(model, group, target, k, seed, min_group))
+    remedies = dict.fromkeys(holdouts, remedy)
+    if (earlier := model.before_valid()) is not model:
+        remedies["valid"] = METHODS[method](Task(earlier, group, target, k, seed, min_group))
     strengths = remedy.strengths if strength is None else (strength,) * (strength > 0)
     strengths = () if remedy.obstacle else strengths
     with progress_bar("Trying strengths", len(strengths), "strengths") as bar, small_products():
-        best = start = _Trial.at(remedy, 0.0, holdouts)
+        best = start = _Trial.at(remedies, 0.0, holdouts)
         rows = [start.row]
         for tried in strengths:
-            trial = _Trial.at(remedy, tried, holdouts)
+            trial = _Trial.at(remedies, tried, holdouts)
             rows.append(trial.row)
             fairer = trial.row["valid_unfairness"] < best.row["valid_unfairness"]
             if strength is not None or (fairer and _loss(start.ndcg, trial.ndcg) <= max_loss):
@@ -150,18 +153,24 @@ class _Trial:
     ndcg: Floats  # of each user who has valid rows
 
     @classmethod
-    def at(cls, remedy: Method, strength: float, holdouts: dict[str, Holdout]) -> _Trial:
-        model, k = remedy.model_at(strength) if strength else remedy.task.model, remedy.task.k
-        row: dict[str, Any] = {"strength": strength}
-        lists = {
-            split: remedy.lists_at(model, strength, rows.seen) for split, rows in holdouts.items()
+    def at(
+        cls, remedies: dict[str, Method], strength: float, holdouts: dict[str, Holdout]
+    ) -> _Trial:
+        """The valid rows have a remedy of their own, if the model was trained on them."""
+        fixed = {
+            r: r.model_at(strength) if strength else r.task.model for r in {*remedies.values()}
         }
+        models = {"valid": fixed[remedies["valid"]].before_valid(), "test": fixed[remedies["test"]]}
+        row: dict[str, Any] = {"strength": strength}
+        lists, k = {}, remedies["test"].task.k
         for split, rows in holdouts.items():
+            remedy = remedies[split]
+            lists[split] = remedy.lists_at(models[split], strength, rows.seen)
             row[f"{split}_ndcg"] = rows.means(lists[split].items, k)["ndcg"]
             row[f"{split}_unfairness"] = remedy.unfairness(strength, lists[split].items, split)
         valid = holdouts["valid"]
         ndcg = valid.quality(valid.users, lists["valid"].items[valid.users], k)["ndcg"]
-        return cls(row, model, lists["test"], ndcg)
+        return cls(row, models["test"], lists["test"], ndcg)
 
 
 def _loss(before: Floats, after: Floats) -> float:

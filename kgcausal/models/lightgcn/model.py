@@ -18,7 +18,7 @@ from kgcausal.models.backbone.model import BackboneModel
 from kgcausal.models.backbone.timelines import Recency, Timelines
 from kgcausal.models.lightgcn.networks import DefaultNetwork, LightGCNNetwork, PaperNetwork
 from kgcausal.models.lightgcn.settings import LightGCNSettings
-from kgcausal.models.lightgcn.terms import Terms, Tuned
+from kgcausal.models.lightgcn.terms import Terms
 from kgcausal.models.network import NEW_USER
 from kgcausal.models.network_model import Fit
 from kgcausal.models.recommender import Tensors
@@ -26,6 +26,7 @@ from kgcausal.models.tasks import resolved, task_of_valid
 from kgcausal.models.trends import Trend
 from kgcausal.models.validation import Validation
 
+THROUGH_VALID = "through_valid"  # in `tuned`, for a model that was trained on the valid rows too
 _MANY_BATCHES = 8
 _HALF_LIFE, _OLDEST = 0.15, 0.03  # of all rows; what any row counts besides
 
@@ -106,12 +107,11 @@ class LightGCN(BackboneModel):
             asked = "next" if task_of_valid(graph) == "next" else "future"
         task = resolved(asked, graph)
         settings = self.settings.model_copy(update={"task": task})
-        weights, tuned = self._tuned_for(task, graph, user_weights, settings)
-        tuned = {"task": task} | tuned
-        if self._counts_valid(graph, tuned):
-            terms = Terms(graph.with_valid_in_train(), settings, user_weights, self.device)
-            weights |= terms.weights(tuned)
-        return weights, tuned
+        # Later valid rows have the newest items, which a model for the future cannot do without.
+        through = task == "future" == task_of_valid(graph) and not settings.plain
+        final = graph.with_valid_in_train() if through else graph
+        weights, tuned = self._tuned_for(task, graph, final, user_weights, settings)
+        return weights, {"task": task} | tuned | ({THROUGH_VALID: 1} if through else {})
 
     def trained_as_tuned(self, graph: KnowledgeGraph, user_weights: Floats) -> Tensors:
         tuned = dict(self.tuned)
@@ -121,18 +121,17 @@ class LightGCN(BackboneModel):
 
     def terms(self, graph: KnowledgeGraph) -> Terms:
         """The parts of the score that take no training, from these rows."""
+        graph = graph.with_valid_in_train() if THROUGH_VALID in self.tuned else graph
         return Terms(graph, self.settings, self.user_weights, self.device)
 
-    def _before_valid(self) -> Self:
-        if not self._counts_valid(self.graph, self.tuned):
+    def before_valid(self) -> Self:
+        if THROUGH_VALID not in self.tuned:
             return self
-        counted = self.terms(self.graph).weights(self.tuned)
-        counted["item_bias"] += self.weights.get(BONUSES, 0)
-        return self.with_weights(self.weights | counted)
-
-    def _counts_valid(self, graph: KnowledgeGraph, tuned: Tuned) -> bool:
-        """For the future, trend and links take in the valid rows, which have the newest items."""
-        return not self.settings.plain and tuned.get("task") == "future" == task_of_valid(graph)
+        weights = self.trained_as_tuned(self.graph.without_test(), self.user_weights)
+        weights["item_bias"] += self.weights.get(BONUSES, 0)
+        model = self.with_weights(self.weights | weights)
+        model.tuned = {name: value for name, value in self.tuned.items() if name != THROUGH_VALID}
+        return model
 
     def score_history(self, items: Ints) -> Tensor:
         return self._score_weighted(items, np.ones(len(items)))

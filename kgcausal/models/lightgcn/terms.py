@@ -15,9 +15,10 @@ from kgcausal.base.arrays import Floats, Ints, column_sizes, row_sizes
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.backbone.links import add_links
 from kgcausal.models.backbone.timelines import Recency, Timelines
-from kgcausal.models.links.blocks import blocks_of
+from kgcausal.models.links.blocks import Block, blocks_of
 from kgcausal.models.links.filters import Filter
 from kgcausal.models.links.regression import Regression
+from kgcausal.models.links.spectrum import low_pass
 from kgcausal.models.links.transitions import transitions
 from kgcausal.models.ranking import CELLS_AT_ONCE, leave_out, top_k
 from kgcausal.models.sparse import SparseOperator, sparse_weights
@@ -30,6 +31,7 @@ Tuned = Mapping[str, Any]
 LINKS = {
     "regression": ("link_ridge",),
     "filter": ("filter_source_power", "filter_target_power"),
+    "low_pass": (),
     "transition": ("transition_source_power", "transition_target_power"),
     "repeat": (),
 }
@@ -75,10 +77,13 @@ class Terms:
         return Filter.of_users(self._rows, self._user_weights, self._like)
 
     @cached_property
-    def _regression(self) -> Regression:
+    def _blocks(self) -> list[Block]:
         items = np.flatnonzero(column_sizes(self._rows) >= 2)
-        blocks = blocks_of(items, lambda: self._filter(0.5, 0.25))
-        return Regression(self._rows, self._user_weights, blocks, self._like)
+        return blocks_of(items, lambda: self._filter(0.5, 0.25))
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return Regression(self._rows, self._user_weights, self._blocks, self._like)
 
     @cached_property
     def _transitions(self) -> Filter:
@@ -104,6 +109,8 @@ class Terms:
                 return self._regression(*values)
             case "filter":
                 return self._filter(*values)
+            case "low_pass":
+                return low_pass(self._rows, self._blocks, self._settings.seed, self._like)
             case "transition":
                 return self._transitions(*values)
         return self._repeats()

@@ -12,7 +12,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints, column_sizes
 from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.backbone.timelines import Recency
 from kgcausal.models.lightgcn.blend import CLEARLY, Blend, Contenders, Scorers, nearly_as_good
@@ -24,6 +24,7 @@ from kgcausal.runtime.progress import progress_bar
 # A walk's factor, for each hyperparameter of the links.
 _STEPS = {"link_ridge": 3.0, "filter_target_power": 1.6, "filter_source_power": 1.3}
 _STEPS |= {"transition_target_power": 1.6, "transition_source_power": 1.3}
+_RIDGE_A_ROW = 4.0  # the first ridge, for each row that an item has on average
 _HOPEFUL = 0.85  # links that start further behind the best are not tuned
 _POWER_STEP, _STEEPEST = 1.5, 4.0
 _FADING, _SPAN_QUANTILES = 0.7, (0.5, 0.9)
@@ -45,7 +46,7 @@ class Tuner:
         self._terms, self._forward = terms, forward
         self._settings = settings = forward.network.settings
         self._validation, self._timed = validation.widened(8 * CELLS), settings.task != "missing"
-        links = ["regression", "filter"]
+        links = ["regression", "filter", "low_pass"]
         links += ["transition"] * settings.may_read_order + ["repeat"] * settings.repeats
         self._links = links * (settings.link_weight != 0)
         self._trends = list(TRENDS) * (self._timed and settings.trend_weight != 0)
@@ -175,10 +176,11 @@ def _shares(blend: Blend, kinds: Collection[str]) -> dict[str, float]:
 
 def untuned(terms: Terms, settings: Any) -> dict[str, float]:
     """Where the walks start, and what serves if there are too few rows to tune on."""
+    counts = column_sizes(terms.graph.train.matrix)
     return {
         "link_weight": settings.link_weight or 0.0,
         "regression_share": 1.0,
-        "link_ridge": max(len(terms.graph.train), 1) ** 0.5,
+        "link_ridge": _RIDGE_A_ROW * float(counts[counts >= 2].mean() if counts.max() >= 2 else 1),
         **dict.fromkeys(("filter_source_power", "transition_source_power"), 0.7),
         **dict.fromkeys(("filter_target_power", "transition_target_power"), 0.25),
         "trend_weight": settings.trend_weight or 0.0,

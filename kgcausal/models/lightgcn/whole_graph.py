@@ -8,19 +8,18 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 from torch import Tensor
 
-from kgcausal.base.arrays import column_sizes, row_sizes
 from kgcausal.models.backbone.forward import Forward
+from kgcausal.models.links.spectrum import leading_basis, normalised
 from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import unit
 from kgcausal.models.parallel import own_share
-from kgcausal.models.sparse import SparseOperator, take
+from kgcausal.models.sparse import take
 
 _TEMPERATURE = 0.1
 _ROWS, _BLOCK = 65_536, 512  # in a step, and in a softmax
-_POWER_ITERATIONS = 8
 _NOISE = 0.01  # of the random start; it parts nodes that have the same neighbours
 
 
@@ -28,12 +27,8 @@ def spectral_start(rows: csr_array, users: Tensor, items: Tensor) -> tuple[Tenso
     """Turn random vectors towards the graph's leading singular vectors, at the same lengths."""
     if min(rows.shape) <= items.shape[1]:
         return users, items
-    left, right = (
-        diags_array(n.clip(min=1) ** -0.5) for n in (row_sizes(rows), column_sizes(rows))
-    )
-    graph, basis = SparseOperator(left @ rows @ right, items), items
-    for _ in range(_POWER_ITERATIONS):
-        basis = torch.linalg.qr(graph.transposed @ (graph @ basis)).Q
+    graph = normalised(rows, items)
+    basis = leading_basis(graph, items)
 
     def turned(vectors: Tensor, towards: Tensor) -> Tensor:
         return unit(towards) * vectors.norm(dim=1, keepdim=True) + _NOISE * vectors

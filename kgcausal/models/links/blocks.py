@@ -6,16 +6,18 @@ approximates the whole regression as Steck (2019, "Markov random fields") does.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import block_array, csr_array
+from scipy.sparse import block_array, csr_array, vstack
 from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
+from torch import Tensor
 
 from kgcausal.base.arrays import Ints
+from kgcausal.models.links.products import WHOLE, largest_in_rows
+from kgcausal.runtime.deadline import check_time
 
-WHOLE = 4096  # up to so many items are one block, and their regression is exact
 _OWN, _NEIGHBOURS = 1024, 1024
 
 
@@ -36,6 +38,20 @@ def blocks_of(items: Ints, links: Callable[[], csr_array]) -> list[Block]:
         others = others[np.argsort(-pulls[others], kind="stable")[:_NEIGHBOURS]]
         blocks.append(Block(items[np.append(own, others)], len(own)))
     return blocks
+
+
+def links_of(
+    blocks: Sequence[Block], weights: Callable[[Block], Tensor], count: int, width: int
+) -> csr_array:
+    """The strongest links from each item. `weights` gives a block's [own item, any item]."""
+    parts = [csr_array((0, width), dtype=np.float32)]
+    sources: list[Ints] = [np.zeros(0, np.int32)]
+    for block in blocks:
+        check_time()
+        parts.append(largest_in_rows(weights(block), count, block.items, width))
+        sources.append(block.items[: block.own])
+    cells = vstack(parts, format="coo")
+    return csr_array((cells.data, (np.concatenate(sources)[cells.row], cells.col)), (width, width))
 
 
 def _related_in_a_row(likeness: csr_array) -> Ints:

@@ -10,10 +10,10 @@ from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
 from kgcausal.base.arrays import Ints, row_sizes
-from kgcausal.models.links.blocks import WHOLE
 from kgcausal.models.sparse import SparseOperator, dense
 from kgcausal.runtime.deadline import check_time
 
+WHOLE = 4096  # up to so many items, a product may be dense
 _ENTRIES_AT_ONCE = 1 << 23
 _DENSE_CELLS, _DENSE_SPEED = 1 << 26, 50
 
@@ -43,12 +43,6 @@ def largest_in_rows(weights: Tensor, count: int, items: Ints, width: int) -> csr
     )
     links.eliminate_zeros()
     return links
-
-
-def placed(rows: csr_array, sources: Ints) -> csr_array:
-    """A square matrix that has these rows at those places."""
-    cells = rows.tocoo()
-    return csr_array((cells.data, (sources[cells.row], cells.col)), (rows.shape[1],) * 2)
 
 
 def strongest(left: csr_array, right: csr_array, count: int, like: Tensor) -> csr_array:

@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, diags_array, vstack
+from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
 from kgcausal.base.arrays import Floats, Ints
-from kgcausal.models.links.blocks import Block
-from kgcausal.models.links.products import dense_product, largest_in_rows, placed
-from kgcausal.runtime.deadline import check_time
+from kgcausal.models.links.blocks import Block, links_of
+from kgcausal.models.links.products import dense_product
 
 LINKS_PER_ITEM = 200
 
@@ -35,14 +34,11 @@ class Regression:
         return self._gram(self._blocks[0].items)
 
     def __call__(self, ridge: float) -> csr_array:
-        width = self._by_item.shape[0]
-        parts = [csr_array((0, width), dtype=np.float32)]
-        for number, (items, own) in enumerate(self._blocks):
-            check_time()
-            system = self._gram(items) if number else self._first_gram.clone()
+        def weights(block: Block) -> Tensor:
+            is_first = block is self._blocks[0]
+            system = self._first_gram.clone() if is_first else self._gram(block.items)
             system.diagonal().add_(ridge)
             inverse = torch.cholesky_inverse(torch.linalg.cholesky(system)).T
-            weights = inverse[:own] / -inverse.diagonal()
-            parts.append(largest_in_rows(weights, LINKS_PER_ITEM, items, width))
-        sources = [np.zeros(0, np.int32), *(items[:own] for items, own in self._blocks)]
-        return placed(vstack(parts, format="csr"), np.concatenate(sources))
+            return inverse[: block.own] / -inverse.diagonal()
+
+        return links_of(self._blocks, weights, LINKS_PER_ITEM, self._by_item.shape[0])
