@@ -64,9 +64,8 @@ def pyg_until(graph, device, sparse, seconds):
 
 def main(device):
     graph = published.load("gowalla")
-    # 500 steps did best, of 100 to 600, on a tenth held out from the training rows.
-    for settings in ({}, {"whole_graph": True, "steps": 500}):
-        model, seconds = timed(kc.LightGCN(plain=True, device=device, **settings).fit, graph)
+    for settings in ({}, {"plain": True}):
+        model, seconds = timed(kc.LightGCN(device=device, **settings).fit, graph)
         recall, ndcg = (model.evaluate(20)[name] for name in ("recall", "ndcg"))
         print(f"{model!r}: Recall@20 {recall:.4f}, NDCG@20 {ndcg:.4f}, {seconds:.0f} s", flush=True)
     epoch, sparse = pyg_epoch(graph, device)

@@ -17,6 +17,12 @@ def ndcg(graph, score, holdout):
     return holdout.means(lists.items, 10)["ndcg"]
 
 
+def gains(graph, score, holdout):
+    """Each tested user's NDCG."""
+    lists = rank_users(score, holdout.seen, holdout.users, 10)
+    return holdout.quality(holdout.users, lists.items, 10)["ndcg"]
+
+
 def tuned(graph, fit, start, step):
     """Walk the regularisation while valid NDCG rises. Gives that, the scorer and a fit's time."""
     valid, tried = Holdout.valid(graph), {}

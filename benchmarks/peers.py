@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import IMAGES, OTHERS, REFERENCE, load, markdown, timed
-from peer_models import als, ease, ndcg
+from peer_models import als, ease, gains, ndcg
 
 import kgcausal as kc
 from kgcausal.models.holdout import Holdout
@@ -37,12 +37,17 @@ def accuracy():
         model, seconds = timed(kc.LightGCN(device="cpu").fit, graph)
         ours, test = model.evaluate()["ndcg"], Holdout.test(graph)
         row = {"data": name, "kgcausal": f"{ours:.3f} ({seconds:.1f} s)"}
-        found = {}
+        found, each = {}, {"ours": gains(graph, model.score_users, test)}
         for title, peer in (("EASE", ease), ("ALS", als)):
             _, score, seconds = peer(graph)
-            found[title] = ndcg(graph, score, test)
+            found[title], each[title] = ndcg(graph, score, test), gains(graph, score, test)
             row[title] = f"{found[title]:.3f} ({seconds:.1f} s)"
-        rows.append(row | {"against EASE": f"{ours / found['EASE'] - 1:+.1%}"})
+        theirs = each[max(found, key=found.get)]
+        leads, best = each["ours"] - theirs, theirs.mean()
+        error = 1.96 * leads.std() / len(leads) ** 0.5
+        rows.append(
+            row | {"against the better": f"{leads.mean() / best:+.1%} ± {error / best:.1%}"}
+        )
         print(rows[-1], file=sys.stderr, flush=True)
     record("accuracy", rows)
 

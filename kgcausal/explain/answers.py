@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from kgcausal.base.arrays import Ints
 from kgcausal.explain import wording
 from kgcausal.explain.explanation import Explanation
 from kgcausal.explain.inquiry import Case, InquiryCases
-from kgcausal.explain.popularity import POPULAR_SHARE
+from kgcausal.explain.popularity import POPULAR_SHARE, trending
 from kgcausal.explain.question import MAX_EDITS
 from kgcausal.explain.solver import SEARCHES, Solution
 from kgcausal.explain.spaces import Space
@@ -36,7 +37,10 @@ class Results:
     unsupported: str | None = None  # the reason, if no kind applies
     attempts: list[Attempt] = field(default_factory=list)
     popular: dict[int, dict[str, Any]] = field(default_factory=dict)  # the figures, by place
-    trending: set[int] = field(default_factory=set)  # places
+
+    @cached_property
+    def _trending(self) -> list[bool]:
+        return trending(self.cases)
 
     def total(self, figure: str) -> Ints:
         """For each case, over the kinds."""
@@ -66,13 +70,15 @@ class Results:
                 how = SEARCHES[solution.found_by[owner]]
                 more = [_found(space, case, *flip, search=how) for flip in others]
                 effort = {name: values[place] for name, values in totals.items()}
-                why = _found(space, case, *best, search=how, **effort)
+                why = _found(
+                    space, case, *best, search=how, trending=self._trending[place], **effort
+                )
                 found[place] = _with_alternatives(why, more) if more else why
         for place, status in enumerate(self.statuses()) if len(found) < len(self.cases) else ():
             if place not in found:
                 effort = {name: values[place] for name, values in totals.items()}
                 words = self._popular(place) if place in self.popular else self._none(place, status)
-                if place in self.trending:
+                if self._trending[place]:
                     words["text"] += f" {wording.trending(self.cases.ranking.k)}"
                     words["trending"] = True
                 identity = _identity(self.cases, self.cases.each[place])
@@ -84,7 +90,7 @@ class Results:
         inquiry, figures = self.cases.inquiry, self.popular[place]
         title = inquiry.graph.titles[self.cases.each[place].item]
         template = "popular" if figures["share"] >= POPULAR_SHARE else "popular_for_all"
-        template = "trending" if place in self.trending else template
+        template = "trending" if self._trending[place] else template
         return {
             "status": "popular",
             "text": wording.popular(title, inquiry.question.k, **figures),
@@ -114,7 +120,7 @@ class Results:
             if not any(solution.max_sizes[n] for _, solution, n in tried):
                 reason = "there is nothing of that kind to edit"
         summary = inquiry.wording.sentence(
-            "trending" if place in self.trending else "nothing", title=title
+            "trending" if self._trending[place] else "nothing", title=title
         )
         return {
             "status": status,

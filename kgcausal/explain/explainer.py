@@ -19,7 +19,7 @@ from kgcausal.explain.answers import Attempt, Results
 from kgcausal.explain.explanation import Explanation
 from kgcausal.explain.inquiry import Inquiry, InquiryCases
 from kgcausal.explain.policy import Policy
-from kgcausal.explain.popularity import popular, trending
+from kgcausal.explain.popularity import popular
 from kgcausal.explain.question import Kind, Question, Relations, Search
 from kgcausal.explain.reinforce import train_policy, untrained_policy
 from kgcausal.explain.solver import Solver
@@ -372,8 +372,7 @@ class Explainer:
             results.attempts.append(Attempt(left, space, solution))
             left = np.delete(left, solution.owners)
             if kind is HistorySpace and question.kind == "auto" and cases.listed and len(left):
-                found = popular(rest := cases.take(left))
-                results.trending = set(left[trending(rest)].tolist())
+                found = popular(cases.take(left))
                 results.popular = {int(left[place]): one for place, one in found.items()}
                 left = np.delete(left, list(found))
         return results

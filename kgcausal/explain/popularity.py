@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from kgcausal.base.arrays import Ints
 from kgcausal.base.errors import ScoreError
@@ -14,10 +15,11 @@ from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import make_changes, stack_candidates
 from kgcausal.models import Recommender
 from kgcausal.models.lightgcn.terms import TREND
-from kgcausal.models.ranking import RESOLUTION, top_k
+from kgcausal.models.ranking import CELLS_AT_ONCE, RESOLUTION, top_k
 from kgcausal.whatif.cases import keys_of, ranks_in
 from kgcausal.whatif.evaluator import has_fast_path, scorer_for
-from kgcausal.whatif.ragged import sent, where
+from kgcausal.whatif.ragged import sent
+from kgcausal.whatif.scorer import in_chunks
 
 POPULAR_SHARE = 1 / 3
 _MOST_USERS, _MOST_USERS_WITHOUT_FAST_PATH = 10_000, 2_000  # past these, a sample is ranked
@@ -57,12 +59,17 @@ def popular(cases: InquiryCases) -> dict[int, dict[str, Any]]:
     return found
 
 
-def trending(cases: InquiryCases) -> Ints:
-    """The places of the cases whose item would leave the list if no item rose or fell with time."""
-    if (trends := cases.inquiry.model.exact_weights.get(TREND)) is None:
-        return np.zeros(0, dtype=np.int64)
-    ranks = ranks_in(keys_of(cases.ranking.scores[cases.rows] - trends), cases.items)
-    return where((ranks > cases.ranking.k) & (trends[cases.items] > 0)).cpu().numpy()
+def trending(cases: InquiryCases) -> list[bool]:
+    """Whether each item would leave its list if no item rose or fell with time."""
+    trends = cases.inquiry.model.exact_weights.get(TREND)
+    if trends is None or not (len(cases) and cases.listed):
+        return [False] * len(cases)
+
+    def leaves(rows: Tensor, items: Tensor) -> Tensor:
+        ranks = ranks_in(keys_of(cases.ranking.scores[rows] - trends), items)
+        return (ranks > cases.ranking.k) & (trends[items] > 0)
+
+    return in_chunks(leaves, CELLS_AT_ONCE // len(trends), cases.rows, cases.items).tolist()
 
 
 def _lists_without_history(cases: InquiryCases) -> Iterator[list[int]]:

@@ -13,7 +13,7 @@ Task = Literal["future", "next", "missing"]
 
 _NEARLY_ALL = 0.95  # real splits have a few rows out of place
 _END = 0.999  # the quantile of times at which a log ends, whatever a stray date says
-_FUTURE_SHARES, _FUTURE_ROWS = (0.05, 0.2), 5000
+_FUTURE_SHARES, _FUTURE_ROWS = (0.05, 0.2), 2000
 
 
 def has_times(graph: KnowledgeGraph) -> bool:

@@ -144,9 +144,10 @@ def test_an_item_that_is_listed_for_its_trend_is_called_trending():
     weights = model.weights
     flat = model.with_weights(weights | {"item_bias": weights["item_bias"] - weights["item_trend"]})
     assert np.mean([why.trending for why in whys]) > 0.5
-    for why in (why for why in whys if not why.found):
-        leaves = why.item not in flat.recommend(why.user)["item"].tolist()
-        assert why.trending == leaves == ("trending" in why.summary) == ("trending" in why.text)
+    for why in whys:
+        assert why.trending == (why.item not in flat.recommend(why.user)["item"].tolist())
+        said = why.trending and not why.found
+        assert said == ("trending" in why.summary) == ("trending" in why.text)
 
 
 def shopping(seed=0):
