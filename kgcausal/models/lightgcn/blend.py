@@ -24,6 +24,8 @@ _OF_EACH, _OF_ALL = 20, 80  # contenders: by each term alone, and by their sum
 _FACTORS = (2.0, 1.4)
 CLEARLY = 2.0  # standard errors: NDCG is far noisier than the likelihood, and many moves are tried
 _IDLE = 0.002  # a term goes if it is worth no more than this share of NDCG
+_RESCALINGS, _MOST_RESCALING, _TINY = 2, 10.0, 1e-6
+_EFFORT = {"maxiter": 25, "ftol": 1e-5}
 _LEAST = 1 / 64  # for the first term
 _PRIOR = 1.0  # a ridge, in users, for the terms that the valid rows say nothing about
 
@@ -68,8 +70,9 @@ class Contenders:
         other._names, other._scores = list(terms), torch.cat(list(parts)).cpu()
         return other
 
-    def _blended(self, values: Collection[float]) -> Tensor:
-        return self._scores @ self._scores.new_tensor(list(values)) + self._offsets
+    def _blended(self, values: Collection[float], scores: Tensor | None = None) -> Tensor:
+        scores = self._scores if scores is None else scores
+        return scores @ scores.new_tensor(list(values)) + self._offsets
 
     def gains(self, blend: Blend) -> Floats:
         """Each user's NDCG."""
@@ -78,30 +81,41 @@ class Contenders:
         return self._validation.gains(np.take_along_axis(self._items, places, axis=1))
 
     def likeliest(self) -> Blend:
-        """The blend whose softmax fits the valid rows best. The first term has a weight of 1."""
-        values = self._fitted()
+        """The blend whose softmax fits the valid rows best. The first term has a weight of 1.
+
+        A list does not depend on the scale of a user's scores, so all users get the same spread.
+        Otherwise the terms that grow with a history's length would be blamed for that.
+        """
+        values, listable = self._fitted(self._scores), self._offsets.isfinite()
+        counts = listable.sum(dim=1, keepdim=True).clip(min=1)
+        for _ in range(_RESCALINGS):
+            scores = self._blended(values).where(listable, 0)
+            deviations = (scores - scores.sum(dim=1, keepdim=True) / counts) * listable
+            spreads = (deviations.square().sum(dim=1, keepdim=True) / counts).sqrt() + _TINY
+            factors = (spreads.mean() / spreads).clip(max=_MOST_RESCALING)
+            values = self._fitted(self._scores * factors[..., None], values)
         return dict(zip(self._names, (values / values[0]).tolist(), strict=True))
 
     def likelihoods(self) -> Floats:
-        """Each user's logarithm, under that softmax. It is far less noisy than NDCG."""
-        logarithms = self._blended(self._fitted()).log_softmax(dim=1).nan_to_num_(neginf=0)
-        return (logarithms * self._targets).sum(dim=1).double().numpy()
+        """Each user's logarithm, under the best softmax. It is far less noisy than NDCG."""
+        logarithms = self._blended(self._fitted(self._scores)).log_softmax(dim=1)
+        return (logarithms.nan_to_num_(neginf=0) * self._targets).sum(dim=1).double().numpy()
 
-    def _fitted(self) -> Floats:
+    def _fitted(self, terms: Tensor, start: Floats | None = None) -> Floats:
         counts = self._targets.sum(dim=1, keepdim=True)
-        found = self._targets.flatten() @ self._scores.flatten(0, 1)
+        found = self._targets.flatten() @ terms.flatten(0, 1)
         total = float(counts.sum()) + _PRIOR
 
         def loss(values: Floats) -> tuple[float, Floats]:
-            scores = self._blended(values).nan_to_num_(neginf=-1e30)
-            expected = (scores.softmax(dim=1) * counts).flatten() @ self._scores.flatten(0, 1)
+            scores = self._blended(values, terms).nan_to_num_(neginf=-1e30)
+            expected = (scores.softmax(dim=1) * counts).flatten() @ terms.flatten(0, 1)
             normalisers = (scores.logsumexp(dim=1).double() * counts[:, 0]).sum()
             value = float(normalisers) - found.numpy() @ values + _PRIOR * values @ values / 2
             return value / total, ((expected - found).numpy() + _PRIOR * values) / total
 
         bounds = [(_LEAST, None)] + [(0, None)] * (len(self._names) - 1)
-        start, options = np.full(len(bounds), 0.3), {"maxiter": 25, "ftol": 1e-5}
-        return minimize(loss, start, jac=True, bounds=bounds, options=options).x
+        start = np.full(len(bounds), 0.3) if start is None else start
+        return minimize(loss, start, jac=True, bounds=bounds, options=_EFFORT).x
 
     def refined(self, blend: Blend, free: Collection[str]) -> Blend:
         """Move the `free` weights for as long as NDCG clearly rises. Idle terms go."""
