@@ -6,6 +6,7 @@ RecTools needs numpy 1: set RECTOOLS_PYTHON to the python of an environment that
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,9 +19,8 @@ from kgcausal.models.holdout import Holdout
 
 SMALL = {"n_factors": 64, "n_heads": 1, "session_max_len": 50, "every": 5}
 SETTINGS = {
-    "at rate 0.001, dropout 0.2": SMALL | {"lr": 0.001, "dropout_rate": 0.2, "epochs": 250},
-    "at rate 0.005, dropout 0.2": SMALL | {"lr": 0.005, "dropout_rate": 0.2, "epochs": 120},
-    "at rate 0.005, dropout 0.5": SMALL | {"lr": 0.005, "dropout_rate": 0.5, "epochs": 200},
+    "rate 0.005, dropout 0.2": SMALL | {"lr": 0.005, "dropout_rate": 0.2, "epochs": 100},
+    "rate 0.01, dropout 0.5": SMALL | {"lr": 0.01, "dropout_rate": 0.5, "epochs": 150},
 }
 
 
@@ -52,6 +52,8 @@ def main():
     model, ours = timed(kc.LightGCN(device="cpu").fit, graph)
     results = {"kgcausal, the whole fit": (model.evaluate()["ndcg"], ours)}
     tried = [(*one, name) for name, given in SETTINGS.items() for one in epochs_of(graph, given)]
+    for valid, _, seconds, epoch, name in tried:
+        print(f"{name}, epoch {epoch}, {seconds:.0f} s: valid {valid:.4f}", file=sys.stderr)
     for title, most in (("within ten times our time", 10 * ours), ("at its best", np.inf)):
         _, test, seconds, epoch, name = max(one for one in tried if one[2] <= most)
         results[f"SASRec {title}: {name}, epoch {epoch}"] = test, seconds

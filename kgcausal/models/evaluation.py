@@ -18,9 +18,9 @@ from kgcausal.metrics.ranking import hit_rate, position_weights, reciprocal_rank
 from kgcausal.metrics.weighted_ranking import weighted_hits
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import same_for_all
-from kgcausal.models.tasks import has_times
+from kgcausal.models.tasks import has_times, latest_held_out
 from kgcausal.models.trends import Trend
-from kgcausal.models.validation import Validation, tuning_graph
+from kgcausal.models.validation import Validation, is_enough
 
 
 class _Grading(Options):
@@ -76,7 +76,7 @@ def _counts(graph: KnowledgeGraph) -> dict[str, Floats]:
     if not has_times(graph):
         return counts
     trend = Trend(graph)
-    if (tuning := tuning_graph(graph.without_valid(), 0, "future")) is None:
+    if not is_enough(tuning := latest_held_out(graph, 0)):
         return counts | {"trending": trend.counts(trend.half_life(None))}
     validation = Validation(tuning, np.ones(len(graph.users)), 0, cells=1 << 28)
     return counts | {"trending": trend.counts(Trend(tuning).half_life(validation))}

@@ -6,12 +6,14 @@ from typing import Literal
 
 import numpy as np
 
+from kgcausal.base.arrays import row_sizes
 from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph, splits
 
 Task = Literal["future", "next", "missing"]
 
 _NEARLY_ALL = 0.95  # real splits have a few rows out of place
+_RETURNING = 20  # users with rows on both sides of a cut in time
 _END = 0.999  # the quantile of times at which a log ends, whatever a stray date says
 _FUTURE_SHARES, _FUTURE_ROWS = (0.05, 0.2), 2000
 
@@ -24,7 +26,7 @@ def has_times(graph: KnowledgeGraph) -> bool:
 def task_of_valid(graph: KnowledgeGraph) -> Task | None:
     """`future` if the valid rows follow all others, and `next` if they follow their users' own."""
     train, valid = graph.train.log, graph.valid.log
-    if not len(valid):
+    if not len(graph.valid):
         return None
     timed = ~np.isnan(train.times)
     if not timed.any():
@@ -50,19 +52,30 @@ def resolved(task: Task | Literal["auto"], graph: KnowledgeGraph) -> Task:
 
 def held_out(graph: KnowledgeGraph, task: Task, seed: int) -> KnowledgeGraph:
     """The graph if its valid rows mirror the task, or a copy with train rows in their place."""
-    if task_of_valid(graph) == task:
+    mirrors, rng = task_of_valid(graph) == task, np.random.default_rng(seed)
+    if task == "future":
+        tuning = graph if mirrors else latest_held_out(graph, seed)
+        returning = row_sizes(tuning.train.matrix) * row_sizes(tuning.valid.matrix)
+        if np.count_nonzero(returning) >= _RETURNING or not has_times(graph):
+            return tuning
+        # Newcomers say nothing of what a history is worth, so the latest users keep half of theirs.
+        log = graph.train.log
+        latest = splits.by_time(log, _FUTURE_SHARES[1], 0, False, rng) == splits.VALID
+        return graph.without_valid().with_parts(splits.by_time(log, 0.5, 0, True, rng, latest))
+    if mirrors:
         return graph
     graph = graph.without_valid()
     if task == "next":
         return graph.split_last(1, 0, seed)
-    if task == "future":
-        share = np.clip(_FUTURE_ROWS / len(graph.train), *_FUTURE_SHARES)
-        return graph.split_by_time(float(share), 0.0, seed=seed)
     if graph.repeats:  # a pair that was held out whole would never be a repeat
-        return graph.with_parts(
-            splits.at_random(graph.train.log, 0.1, 0, np.random.default_rng(seed))
-        )
+        return graph.with_parts(splits.at_random(graph.train.log, 0.1, 0, rng))
     return graph.split_random(0.1, 0.0, seed)
+
+
+def latest_held_out(graph: KnowledgeGraph, seed: int) -> KnowledgeGraph:
+    """With the end of the training rows as the valid rows."""
+    share = float(np.clip(_FUTURE_ROWS / len(graph.train), *_FUTURE_SHARES))
+    return graph.without_valid().split_by_time(share, 0.0, seed=seed)
 
 
 def up_to_test(graph: KnowledgeGraph) -> KnowledgeGraph:

@@ -27,7 +27,12 @@ def tuning_graph(
 ) -> KnowledgeGraph | None:
     """The graph, or a copy with rows held out to mirror the task. None if they are too few."""
     tuning = held_out(graph, task or task_of_valid(graph) or "missing", seed)
-    return tuning if Holdout.valid(tuning).rows.nnz >= MIN_ROWS else None
+    return tuning if is_enough(tuning) else None
+
+
+def is_enough(graph: KnowledgeGraph) -> bool:
+    """Whether it has enough valid rows to tune on."""
+    return Holdout.valid(graph).rows.nnz >= MIN_ROWS
 
 
 def some_users(

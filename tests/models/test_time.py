@@ -48,6 +48,14 @@ def test_a_stray_date_does_not_hide_that_valid_rows_are_the_future():
     assert resolved("auto", from_tables(**tables)) == "future"
 
 
+def test_lists_stay_personal_where_no_user_ever_returns(world, model):
+    rows = log_of(world.graph).assign(timestamp=range(len(world.graph.train.log)))
+    tables = world.graph.tables() | {"train": rows, "valid": None}
+    future = fit(from_tables(**tables), max_steps=100)
+    assert future.tuned["task"] == "future"
+    assert future.evaluate()["ndcg"] > 0.7 * model.evaluate()["ndcg"]
+
+
 def test_it_recovers_a_planted_chain():
     model = chains()
     assert model.tuned["task"] == "next" and model.reads_order
