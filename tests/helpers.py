@@ -207,8 +207,9 @@ def rows(graph, name):
 
 
 def assert_same_graph(one, other, skip=(), ordered=True):
-    for name in {*one.tables(), *other.tables()} - {"features", *skip}:
-        ours, theirs = (g.tables()[name].sort_index(axis=1).astype(str) for g in (one, other))
+    both = one.tables(), other.tables()
+    for name in {*both[0], *both[1]} - {"features", *skip}:
+        ours, theirs = (tables[name].sort_index(axis=1).astype(str) for tables in both)
         if not ordered:
             ours, theirs = (table.sort_values(list(table)) for table in (ours, theirs))
         assert ours.fillna("").to_dict("list") == theirs.fillna("").to_dict("list"), name

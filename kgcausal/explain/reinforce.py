@@ -21,6 +21,7 @@ from kgcausal.models import Recommender
 from kgcausal.models.ranking import CELLS_AT_ONCE
 from kgcausal.models.settings import Settings
 from kgcausal.models.trainer import train
+from kgcausal.models.validation import clearly_above
 from kgcausal.whatif.evaluator import has_fast_path, scorer_for
 from kgcausal.whatif.scorer import Scorer
 
@@ -69,14 +70,23 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         space = sample(count)
         return torch.stack([_reinforce(space, *one) for one in space.episodes(policy)]).sum()
 
+    def some_spaces() -> list[Space]:
+        return [sample(4 * count) for _ in range(max(len(kinds), steps // 25))]
+
     def quality(policy: Policy) -> float:
-        """REINFORCE can drift to walks that change nothing, so the best weights seen are kept.
+        """REINFORCE can drift to walks that change nothing, so the best weights seen are kept."""
+        found = ((space, _best_margins(space, policy)) for space in watched)
+        return sum(float(((best < 0) + _FLIP * _rewards(s, best)).mean()) for s, best in found)
 
-        A space remembers the answers that it got, so each comparison has new ones.
-        """
-        return sum(_flips(type(space)(space.cases), policy) for space in watched)
+    def flips(policy: Policy, spaces: list[Space]) -> Floats:
+        return (
+            torch.cat([_best_margins(one, policy)[:, 0] < 0 for one in spaces])
+            .double()
+            .cpu()
+            .numpy()
+        )
 
-    watched = [sample(4 * count) for _ in range(max(len(kinds), steps // 25))]
+    watched = some_spaces()
     settings = Settings(
         learning_rate=_LEARNING_RATE,
         weight_decay=0.0,
@@ -91,7 +101,10 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         steps=steps,
         description="Training the sampler",
     )
-    return trained.network if trained.score >= quality(policy) else policy
+    # The best of several looks good by chance, so it has to show its gain on other cases.
+    fresh = some_spaces()
+    is_better = clearly_above(flips(trained.network, fresh), flips(policy, fresh), errors=2)
+    return trained.network if is_better else policy
 
 
 def _rewards(space: Space, margins: Tensor) -> Tensor:
@@ -100,14 +113,14 @@ def _rewards(space: Space, margins: Tensor) -> Tensor:
     return _FLIP * (margins < 0) - (margins / spreads).arcsinh()
 
 
-def _flips(space: Space, policy: Policy) -> float:
-    """The share that a short search flips; margins only break ties."""
+def _best_margins(space: Space, policy: Policy) -> Tensor:
+    """Of a short search, as a column. A space remembers its answers, so this takes a new one."""
+    space = type(space)(space.cases)
     propose, heard = space.guided(sum(_ROUNDS), policy), space.cases.margins[:, None][:, :0]
     for count in _ROUNDS:
         if (walks := propose(heard, count)).shape[1]:
             heard = torch.cat([heard, space.margins_of_all(walks)], dim=1)
-    best = heard.amin(dim=1, keepdim=True)
-    return float(((best < 0) + _FLIP * _rewards(space, best)).mean())
+    return heard.amin(dim=1, keepdim=True)
 
 
 def _reinforce(space: Space, log_probabilities: Tensor, margins: Tensor) -> Tensor:

@@ -209,6 +209,15 @@ def test_what_if_leaves_the_model_whole_and_removed_items_out(fitted):
     pd.testing.assert_frame_equal(fitted.recommend("7"), before)
 
 
+def test_refit_trains_on_the_held_out_rows_too(fitted):
+    again, graph = fitted.refit(), fitted.graph
+    assert not len(again.graph.valid) and not len(again.graph.test) and len(graph.test)
+    assert len(again.graph.train) == len(graph.train) + len(graph.valid) + len(graph.test)
+    weights_alone = again.with_graph(graph)
+    assert not weights_alone.recommend("7").equals(fitted.recommend("7"))
+    assert weights_alone.evaluate()["ndcg"] > 0.8 * fitted.evaluate()["ndcg"]
+
+
 def test_its_explanations_hold(fitted):
     answers = [kc.Explainer(fitted).explain("7", item) for item in top(fitted, "7", 10)[-4:]]
     assert {why.status for why in answers} == {"found" if fitted.responds_to else "unsupported"}

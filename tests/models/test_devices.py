@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import kgcausal as kc
+from kgcausal.explain import reinforce
 
 
 def test_the_pretended_device_refuses_what_cuda_would(pretend_cuda):
@@ -28,7 +29,8 @@ def test_bulk_work_on_cuda_equals_the_cpus(cuda, model, model_file):
     assert audits[0]["causes"]["edits"] == audits[1]["causes"]["edits"]
 
 
-def test_training_the_sampler_fixes_and_updates_run_on_cuda(cuda, model_file):
+def test_training_the_sampler_fixes_and_updates_run_on_cuda(cuda, model_file, monkeypatch):
+    monkeypatch.setattr(reinforce, "_FAST", (10, 4))
     there = kc.load_model(model_file, "cuda")
     explainer = kc.Explainer(there).train_sampler(["1", "2", "3"])
     assert any(why.found for why in explainer.explain_all("7", kind="swap", search="policy"))
@@ -56,3 +58,18 @@ def test_a_bulk_run_moves_nothing_for_each_case_or_candidate(pretend_cuda, model
     few = traffic(3)
     # Each kind and each round of a search has its own few dozen.
     assert traffic(30) < 1.5 * few < (400 if kind in ("taste", "auto") else 200)
+
+
+def test_order_and_trend_are_tuned_explained_and_updated_on_cuda(cuda, tmp_path):
+    graph = kc.datasets.simulate_chains(users=150, items=100).split_last()
+    there = kc.LightGCN(device="cuda", dim=8, max_steps=5, trend_weight=0.1).fit(graph)
+    there.save(tmp_path / "m.kgc")
+    here = kc.load_model(tmp_path / "m.kgc", "cpu")
+    assert there.reads_order and there.evaluate() == pytest.approx(here.evaluate())
+    outside = here.recommend("7", k=20)["item"][19]
+    for ask in (
+        lambda e: list(e.explain_all("7")),
+        lambda e: e.why_not("7", outside, 3, "history"),
+    ):
+        assert ask(kc.Explainer(there)) == ask(kc.Explainer(here))
+    assert there.update(graph.test_log).reads_order

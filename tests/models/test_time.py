@@ -28,7 +28,7 @@ def log_of(graph):
 
 
 def test_the_task_follows_the_valid_rows_and_held_out_rows_mirror_it():
-    log = kc.datasets.simulate_chains(users=200)
+    log = kc.datasets.simulate_news(users=200)
     graphs = {
         "future": [log, log.split_by_time(), log.split_by_time(at="2024-02-20")],
         "next": [log.split_last(), log.split_by_time(per_user=True)],
@@ -48,12 +48,12 @@ def test_a_stray_date_does_not_hide_that_valid_rows_are_the_future():
     assert resolved("auto", from_tables(**tables)) == "future"
 
 
-def test_lists_stay_personal_where_no_user_ever_returns(world, model):
+def test_lists_stay_personal_where_no_user_ever_returns(world):
     rows = log_of(world.graph).assign(timestamp=range(len(world.graph.train.log)))
-    tables = world.graph.tables() | {"train": rows, "valid": None}
-    future = fit(from_tables(**tables), max_steps=100)
+    graph = from_tables(**world.graph.tables() | {"train": rows, "valid": None})
+    future, missing = fit(graph), fit(graph, task="missing")
     assert future.tuned["task"] == "future"
-    assert future.evaluate()["ndcg"] > 0.7 * model.evaluate()["ndcg"]
+    assert future.evaluate()["ndcg"] > 0.9 * missing.evaluate()["ndcg"]
 
 
 def test_it_recovers_a_planted_chain():
@@ -138,7 +138,7 @@ def test_it_does_not_lose_to_a_trending_list(life, taste, valid):
 
 def test_valid_rows_that_are_trained_on_do_not_flatter_their_own_figure():
     graph = kc.datasets.simulate_news(seed=3, life=1, taste=0).split_by_time(0.1, at=DATE)
-    model = fit(graph)
+    model = fit(graph, forget=True, trend_weight=0, link_weight=1)
     figures, leaked = model.evaluate(split="valid"), model.with_graph(graph)
     leaked.tuned = {}
     assert leaked.evaluate(split="valid")["ndcg"] > 1.5 * figures["ndcg"]

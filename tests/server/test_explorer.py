@@ -57,9 +57,9 @@ def listed(page):
 
 def test_applying_an_explanation_takes_the_item_out_of_the_list(page, model):
     before = top(model, "7", 10)
-    why = kc.Explainer(model).explain("7", before[2])
+    why = next(why for why in kc.Explainer(model).explain_all("7") if why.found and why.rank > 1)
     assert listed(page) == before and HOSTILE in why.text
-    page.locator("#list button").nth(2).click()
+    page.locator("#list button").nth(why.rank - 1).click()
     expect(page.locator("#sentence")).to_have_text(why.text)
     expect(page.locator("#drawing svg")).to_be_visible()
     page.get_by_role("button", name="Apply these edits").click()

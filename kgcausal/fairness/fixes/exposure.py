@@ -60,8 +60,10 @@ class GroupBonuses:
 
 
 def without_bonuses(weights: Tensors) -> Tensors:
+    if BONUSES not in weights:
+        return weights
     rest = {name: values for name, values in weights.items() if name != BONUSES}
-    return rest | {"item_bias": weights["item_bias"] - weights.get(BONUSES, 0)}
+    return rest | {"item_bias": weights["item_bias"] - weights[BONUSES]}
 
 
 def fairco(

@@ -46,6 +46,7 @@ class LightGCN(BackboneModel):
             column counts: `{"event": {"view": 1, "buy": 5}}`.
         recency: The power by which older rows fade; 0 for none. By default it is tuned.
         trend_weight: How much an item's recent rows count; 0 for nothing. By default it is tuned.
+        forget: Whether the vectors learn mostly from the latest rows. It is tried for `future`.
         plain: The paper's form in place of that: id vectors, three layers and dot products.
         whole_graph: For `plain`: which of its two ways to train. By default, validation chooses.
         layers: With more than one, explanations are slower and fewer are proven `minimum`.
@@ -92,18 +93,20 @@ class LightGCN(BackboneModel):
         return graph.with_repeats(self.settings.repeats)
 
     def _targets(self, graph: KnowledgeGraph, settings: Any) -> csr_array:
-        """For the future, the vectors learn most from the latest rows."""
+        """A model that forgets learns its vectors mostly from the latest rows."""
         rows = graph.train.matrix
         if settings.weight is not None:
             rows = Timelines.of(graph, settings.weight, repeats=False).matrix(Recency())
-        if settings.task == "future":
+        if settings.forget:
             fading = Trend(graph).fading(_HALF_LIFE * len(graph.train))
             rows = rows * graph.train.with_values(fading + _OLDEST)
         return (rows / rows.data.mean()).astype(np.float32)
 
     def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
         asked = self.settings.task
-        if asked == "auto" and (self.settings.recency or self.settings.trend_weight):
+        if asked == "auto" and (
+            self.settings.recency or self.settings.trend_weight or self.settings.forget
+        ):
             asked = "next" if task_of_valid(graph) == "next" else "future"
         task = resolved(asked, graph)
         settings = self.settings.model_copy(update={"task": task})
@@ -115,7 +118,7 @@ class LightGCN(BackboneModel):
 
     def trained_as_tuned(self, graph: KnowledgeGraph, user_weights: Floats) -> Tensors:
         tuned = dict(self.tuned)
-        kept = {name: tuned[name] for name in tuned.keys() & {"task", "whole_graph"}}
+        kept = {name: tuned[name] for name in tuned.keys() & {"task", "whole_graph", "forget"}}
         settings = self.settings.checked(self.settings.model_dump() | kept)
         return self._trained(graph, user_weights, settings, tuned.pop("steps"), tuned)[0]
 
@@ -151,12 +154,14 @@ class LightGCN(BackboneModel):
     def _validated(
         self, graph: KnowledgeGraph, user_weights: Floats, settings: Any, validation: Validation
     ) -> Fit:
-        """With many users, the paper's form trains on the whole graph, if that wins a race."""
+        """Two ways to train race each other: for the future, and for the paper's form."""
 
         def attempt(**changes: object) -> Fit:
             changed = settings.checked(settings.model_dump() | changes)
             return self._fit(graph, user_weights, changed, validation)
 
+        if settings.task == "future" and settings.forget is None and not settings.plain:
+            return max(attempt(), attempt(forget=True), key=lambda fit: fit[1].score)
         many = len(graph.users) > _MANY_BATCHES * self.settings.batch_users
         if self.network_type is PaperNetwork and self.settings.whole_graph is None and many:
             whole = attempt(whole_graph=True)

@@ -39,8 +39,8 @@ class LightGCNNetwork(BackboneNetwork):
         layers = settings.layers
         self.propagation = Propagation(layers, self.degree_power, scale=1 / (layers + 1))
         users_send = any(len(weights[name]) for name in _OF_USERS)
-        # Few users come back within the held-out time, so its NDCG would stop training by chance.
-        self.fewest_steps = UNTUNED_STEPS * (settings.task == "future")
+        # Its first steps learn the trend, and the NDCG of that would stop it before it has tastes.
+        self.fewest_steps = UNTUNED_STEPS * bool(settings.forget)
         self.items_aggregate_users = settings.layers > 1 or users_send
 
     @cached_property
@@ -112,7 +112,8 @@ class DefaultNetwork(LightGCNNetwork):
         if validation is None:
             popularity = {"popularity": float(weights["popularity"])}
             return used(untuned(self._terms, self.settings) | popularity)
-        return Tuner(self._terms, self.forward(weights, self._first_histories), validation).choose()
+        tuner = Tuner(self._terms, self.forward(weights, self._first_histories), validation)
+        return tuner.choose() | ({"forget": 1} if self.settings.forget else {})
 
     def finish(self, weights: Weights, chosen: Mapping[str, float]) -> dict[str, Tensor]:
         finished = self.served(weights) | self._terms.weights(chosen)

@@ -10,7 +10,14 @@ from kgcausal.models.backbone.network import BackboneSettings
 from kgcausal.models.tasks import Task
 
 _TRUE = ("1", "true", "t", "yes", "y", "on")
-_NOT_IN_THE_PAPER = ("user_attributes", "temperature", "link_weight", "recency", "trend_weight")
+_NOT_IN_THE_PAPER = (
+    "user_attributes",
+    "temperature",
+    "link_weight",
+    "recency",
+    "trend_weight",
+    "forget",
+)
 
 
 class LightGCNSettings(BackboneSettings):
@@ -23,6 +30,7 @@ class LightGCNSettings(BackboneSettings):
     task: Task | Literal["auto"] = "auto"
     recency: float | None = Field(default=None, ge=0, le=8)
     trend_weight: float | None = Field(default=None, ge=0)
+    forget: bool | None = None
     repeats: bool = False
     weight: RowWeight | None = None
 
@@ -41,8 +49,10 @@ class LightGCNSettings(BackboneSettings):
                 raise ValueError(f"plain=True is the paper's LightGCN, which has no {name}")
         if self.whole_graph and not self.plain:
             raise ValueError("whole_graph is a way to train plain=True")
-        if self.task == "missing" and (self.recency or self.trend_weight):
-            raise ValueError("task='missing' reads no time, so it has no recency or trend_weight")
+        if self.task == "missing" and (self.recency or self.trend_weight or self.forget):
+            raise ValueError(
+                "task='missing' reads no time, so it has no recency, trend_weight or forget"
+            )
         return self
 
     @property
