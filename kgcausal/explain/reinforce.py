@@ -70,8 +70,8 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         space = sample(count)
         return torch.stack([_reinforce(space, *one) for one in space.episodes(policy)]).sum()
 
-    def some_spaces() -> list[Space]:
-        return [sample(4 * count) for _ in range(max(len(kinds), steps // 25))]
+    def some_spaces(size: int) -> list[Space]:
+        return [sample(size) for _ in range(max(len(kinds), steps // 25))]
 
     def quality(policy: Policy) -> float:
         """REINFORCE can drift to walks that change nothing, so the best weights seen are kept."""
@@ -86,7 +86,7 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
             .numpy()
         )
 
-    watched = some_spaces()
+    watched = some_spaces(4 * count)
     settings = Settings(
         learning_rate=_LEARNING_RATE,
         weight_decay=0.0,
@@ -102,7 +102,7 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         description="Training the sampler",
     )
     # The best of several looks good by chance, so it has to show its gain on other cases.
-    fresh = some_spaces()
+    fresh = some_spaces((32 if is_fast else 4) * count)
     is_better = clearly_above(flips(trained.network, fresh), flips(policy, fresh), errors=2)
     return trained.network if is_better else policy
 

@@ -215,7 +215,11 @@ def test_refit_trains_on_the_held_out_rows_too(fitted):
     assert len(again.graph.train) == len(graph.train) + len(graph.valid) + len(graph.test)
     weights_alone = again.with_graph(graph)
     assert not weights_alone.recommend("7").equals(fitted.recommend("7"))
-    assert weights_alone.evaluate()["ndcg"] > 0.8 * fitted.evaluate()["ndcg"]
+    after, before = weights_alone.evaluate(), fitted.evaluate()
+    if fitted.predicts_ratings:
+        assert after["rmse"] < before["rmse"]
+    else:
+        assert after["ndcg"] > 0.8 * before["ndcg"]
 
 
 def test_its_explanations_hold(fitted):

@@ -6,6 +6,7 @@ import torch
 
 import kgcausal as kc
 from kgcausal.explain import reinforce
+from kgcausal.fairness.fixes import erasure
 
 
 def test_the_pretended_device_refuses_what_cuda_would(pretend_cuda):
@@ -31,6 +32,7 @@ def test_bulk_work_on_cuda_equals_the_cpus(cuda, model, model_file):
 
 def test_training_the_sampler_fixes_and_updates_run_on_cuda(cuda, model_file, monkeypatch):
     monkeypatch.setattr(reinforce, "_FAST", (10, 4))
+    monkeypatch.setattr(erasure, "_STEPS", 20)
     there = kc.load_model(model_file, "cuda")
     explainer = kc.Explainer(there).train_sampler(["1", "2", "3"])
     assert any(why.found for why in explainer.explain_all("7", kind="swap", search="policy"))
