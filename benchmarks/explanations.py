@@ -1,6 +1,6 @@
 """How many recommendations get an explanation, whether it holds and lasts, and how long it takes.
 
-Name parts to run only those: default, with_time, outside, speed, others, summaries.
+Name parts to run only those: default, other_data, with_time, outside, speed, others, summaries.
 """
 
 import re
@@ -84,6 +84,9 @@ def default():
             "`attribute` alone": f"{by_attribute.mean():.1%}",
         }
         show("The default model", [row])
+
+
+def other_data():
     rows = [{"data": name, **judged(fitted(name), 100, retrainings=0, count=60)} for name in OTHERS]
     show("On other data", rows)
 
@@ -164,5 +167,13 @@ def others():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("default", "with_time", "outside", "speed", "others", "summaries"):
+    for part in sys.argv[1:] or (
+        "default",
+        "other_data",
+        "with_time",
+        "outside",
+        "speed",
+        "others",
+        "summaries",
+    ):
         globals()[part]()

@@ -36,6 +36,7 @@ from kgcausal.explain.spaces.space import (
 )
 from kgcausal.graph import EdgeType
 from kgcausal.graph.changes import NEW, NONE, OLD, TYPE
+from kgcausal.whatif.effects import Gradients
 from kgcausal.whatif.ragged import at_once, best_first, lexsort, positions, ranges, sent, where
 from kgcausal.whatif.subsets import all_subsets, count_subsets
 
@@ -223,7 +224,13 @@ class SwapSpace(Space):
         drawn = drawn_orders(logits, self.cases.noise(0, _FIRST_HOPS, logits.shape[1]))
         orders = torch.cat([self._each_first(logits), drawn], dim=1)
         walks, logits = self._rated(policy, query, orders)
-        return in_turn(best_distinct(walks.flatten(1, 2), logits.flatten(1), count))
+        best = best_distinct(walks.flatten(1, 2), logits.flatten(1), count)
+        if not isinstance(self.cases.effects, Gradients):
+            return in_turn(best)
+        # The two orders miss different flips, so the gradients' own walks take every other turn.
+        parts = best, self.greedy(count)
+        turns = torch.cat([2 * positions(p.shape[1], p) + n for n, p in enumerate(parts)]).double()
+        return in_turn(best_distinct(torch.cat(parts, dim=1), -turns.expand(len(best), -1), count))
 
     def episodes(self, policy: Policy) -> Episodes:
         """An order is judged by its likeliest walk. Walks compete across orders, as in use."""
