@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from kgcausal.base.errors import KgcausalError
 from kgcausal.explain.explainer import SAMPLER
 from kgcausal.fairness.fixes.carry import filled_weights, refixed, unfixed
 from kgcausal.graph.growth import Growth, with_all_in_train
@@ -16,10 +17,12 @@ _PAST = ("keep", "bias_share", "vector_share", THROUGH_VALID)  # of updates, and
 
 
 def refit[Model: Recommender](model: Model) -> Model:
+    if not (tuned := {name: value for name, value in model.tuned.items() if name not in _PAST}):
+        raise KgcausalError(f"refit repeats what fit has tuned, and {model!r} was not made by fit")
     trained = unfixed(model)
     again = on_grown(trained, with_all_in_train(trained.graph), model)
     again.weights = trained.trained_as_tuned(again.graph, again.user_weights)
-    again.tuned = {name: v for name, v in model.tuned.items() if name not in _PAST}
+    again.tuned = tuned
     again.test_attributes()
     return refixed(again, model)
 

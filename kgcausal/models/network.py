@@ -15,6 +15,7 @@ from kgcausal.base.arrays import Floats, Ints
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.parameters import Parameters
+from kgcausal.models.trainer import AVERAGING
 from kgcausal.models.validation import CELLS, Validation
 
 NEW_USER = -1
@@ -54,6 +55,7 @@ class Network(ABC):
     validation_cells: ClassVar[int] = CELLS
     hyperparameter: ClassVar[tuple[str, tuple[float, ...]] | None] = None  # a weight; its choices
     fewest_steps = 0  # before validation may stop the training
+    averaging = AVERAGING
     user_weights: Floats  # set for training
 
     def __init__(self, graph: KnowledgeGraph, settings: Any, weights: Weights) -> None:

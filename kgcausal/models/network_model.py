@@ -106,6 +106,7 @@ class NetworkModel(Recommender):
             steps=steps,
             fall=self._fall,
             fewest=network.fewest_steps,
+            averaging=network.averaging,
         )
 
     def _encode(self) -> tuple[Network, csr_array, Encoded]:

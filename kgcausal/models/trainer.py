@@ -14,7 +14,7 @@ from kgcausal.models import parallel
 from kgcausal.models.settings import Settings
 from kgcausal.runtime.progress import progress_bar
 
-_AVERAGING = 0.1  # the newest step's share of the running average of the weights
+AVERAGING = 0.1  # the newest step's share of the running average of the weights
 _MIN_GAIN = 0.002  # a smaller relative gain on validation does not renew patience
 
 
@@ -34,6 +34,7 @@ def train[Module: nn.Module](
     steps: int | None = None,
     fall: float = torch.inf,
     fewest: int = 0,
+    averaging: float = AVERAGING,
     description: str = "Training",
 ) -> Trained[Module]:
     """Minimise `loss` with AdamW, and return a running average of the weights.
@@ -59,7 +60,7 @@ def train[Module: nn.Module](
             parallel.average([values.grad for values in learned if values.grad is not None])
             optimiser.step()
             for kept, live in zip(average.parameters(), network.parameters(), strict=True):
-                kept.lerp_(live.detach(), max(_AVERAGING, 1 / step))
+                kept.lerp_(live.detach(), max(averaging, 1 / step))
             bar.update()
             if step % settings.validate_every and step < steps:
                 continue

@@ -103,7 +103,8 @@ class OrderScorer(Scorer):
             if not self.model.graph.repeats:
                 candidates, slots = (added != NONE).nonzero().unbind(1)
                 scores[candidates, added[candidates, slots]] = -torch.inf
-        return scores.addmm_(forward.queries_given(users, totals, degrees), forward.keys.T)
+        # Not `addmm_`, since cuBLAS refuses the strides that a transposed row has.
+        return (forward.queries_given(users, totals, degrees) @ forward.keys.T).add_(scores)
 
     def _weights(self, timeline: Timeline, removed: Tensor, additions: Tensor) -> Tensor:
         """[candidate, row], with zero for a row that is gone."""

@@ -100,6 +100,15 @@ def test_refit_equals_training_on_all_rows_with_the_same_choices():
     assert np.mean(follows) > 0.6
 
 
+def test_weights_from_elsewhere_cannot_be_refitted(world):
+    graph = world.graph
+    vectors = {"user_vectors": np.ones((500, 2)), "item_vectors": np.ones((300, 2))}
+    given = kc.from_arrays(graph, **vectors, user_ids=graph.users, item_ids=graph.items)
+    for model in (given, kc.from_function(neighbours_of(graph), graph)):
+        with pytest.raises(kc.KgcausalError, match="was not made by fit"):
+            model.refit()
+
+
 def test_refit_keeps_a_fix(planted):
     model = planted["exposure"]
     fixed = kc.fix(model, "exposure", "popularity", strength=1.0).model

@@ -261,6 +261,8 @@ def test_commands_take_a_function_or_an_address(graph, score, outside, run, tmp_
             assert [json.loads(line)["summary"] for line in lines] == expected
     assert "NDCG" in run("evaluate", f"{mine}:model").out
     assert json.loads(run("audit", f"{mine}:score", "--data", data).out)["gini"] > 0
+    rated = run("audit", f"{mine}:score", "--data", data, "--min-rating", 4, status=2)
+    assert "no 'rating' column" in rated.err
     for model, cause in (
         (f"{mine}:score", "needs --data"),
         (f"{mine}:x", "no 'x'"),

@@ -108,6 +108,16 @@ def test_every_format_version_still_opens(version):
     assert any(why.found for why in kc.Explainer(model).explain_all("u1", 3, search="policy"))
 
 
+def test_a_model_of_format_1_is_updated_and_refitted():
+    model = kc.load_model(Path(__file__).parents[1] / "formats" / "1.kgc")
+    new = model.graph.test[["user", "item"]].assign(rating=5)
+    for later in (model.update(new), model.refit()):
+        assert later.fixes == model.fixes and len(later.graph.train) > len(model.graph.train)
+        assert later.weights["temperature"] == model.weights["temperature"]
+        assert ("link_values" in later.weights) == ("link_values" in model.weights)
+        assert len(later.recommend("u1", k=2)) == 2
+
+
 def test_decrs_of_format_1_gets_its_centres_and_keeps_its_lists(tmp_path):
     folder = Path(__file__).parents[1] / "formats"
     expected = pd.read_csv(folder / "1-decrs.csv", dtype={"user": str, "item": str})

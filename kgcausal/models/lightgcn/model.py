@@ -28,6 +28,7 @@ from kgcausal.models.validation import Validation
 
 THROUGH_VALID = "through_valid"  # in `tuned`, for a model that was trained on the valid rows too
 _MANY_BATCHES = 8
+_SLOW_GAINS = 5  # the whole graph gains so slowly that validations must be further apart
 _HALF_LIFE, _OLDEST = 0.15, 0.03  # of all rows; what any row counts besides
 
 
@@ -104,9 +105,7 @@ class LightGCN(BackboneModel):
 
     def _train(self, graph: KnowledgeGraph, user_weights: Floats) -> tuple[Tensors, dict[str, Any]]:
         asked = self.settings.task
-        if asked == "auto" and (
-            self.settings.recency or self.settings.trend_weight or self.settings.forget
-        ):
+        if asked == "auto" and self.settings.asks_for_time:
             asked = "next" if task_of_valid(graph) == "next" else "future"
         task = resolved(asked, graph)
         settings = self.settings.model_copy(update={"task": task})
@@ -164,7 +163,7 @@ class LightGCN(BackboneModel):
             return max(attempt(), attempt(forget=True), key=lambda fit: fit[1].score)
         many = len(graph.users) > _MANY_BATCHES * self.settings.batch_users
         if self.network_type is PaperNetwork and self.settings.whole_graph is None and many:
-            whole = attempt(whole_graph=True)
+            whole = attempt(whole_graph=True, validate_every=_SLOW_GAINS * settings.validate_every)
             if whole[1].score > attempt(max_steps=whole[1].steps)[1].score:
                 return whole
         return attempt()

@@ -18,7 +18,7 @@ from kgcausal.models.backbone.strengths import weighted
 from kgcausal.models.backbone.timelines import Recency, Timelines
 from kgcausal.models.lightgcn.terms import Terms, recency_of
 from kgcausal.models.lightgcn.tuning import Tuner, first_recency, untuned, used
-from kgcausal.models.lightgcn.whole_graph import spectral_start, whole_graph_loss
+from kgcausal.models.lightgcn.whole_graph import AVERAGING, whole_graph_loss
 from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import Index, Weights
 from kgcausal.models.parameters import Draws
@@ -41,6 +41,7 @@ class LightGCNNetwork(BackboneNetwork):
         users_send = any(len(weights[name]) for name in _OF_USERS)
         # Its first steps learn the trend, and the NDCG of that would stop it before it has tastes.
         self.fewest_steps = UNTUNED_STEPS * bool(settings.forget)
+        self.averaging = AVERAGING if settings.whole_graph else self.averaging
         self.items_aggregate_users = settings.layers > 1 or users_send
 
     @cached_property
@@ -135,8 +136,6 @@ class PaperNetwork(LightGCNNetwork):
     def first_weights(cls, graph: KnowledgeGraph, settings: Any, draw: Draws) -> tuple[dict, dict]:
         learned, fixed = item_weights(graph, settings.dim, draw, hops=0)
         users, items = draw(len(graph.users), settings.dim), learned["item_ids"]
-        if settings.whole_graph:
-            users, items = spectral_start(graph.train.matrix, users, items)
         own = {"user_ids": users, "item_ids": items, "user_attributes": draw(0, settings.dim)}
         return learned | own, fixed
 

@@ -49,11 +49,15 @@ class LightGCNSettings(BackboneSettings):
                 raise ValueError(f"plain=True is the paper's LightGCN, which has no {name}")
         if self.whole_graph and not self.plain:
             raise ValueError("whole_graph is a way to train plain=True")
-        if self.task == "missing" and (self.recency or self.trend_weight or self.forget):
+        if self.task == "missing" and self.asks_for_time:
             raise ValueError(
                 "task='missing' reads no time, so it has no recency, trend_weight or forget"
             )
         return self
+
+    @property
+    def asks_for_time(self) -> bool:
+        return bool(self.recency or self.trend_weight or self.forget)
 
     @property
     def may_read_order(self) -> bool:

@@ -1,4 +1,4 @@
-"""A second way to train the paper's LightGCN, in few large steps from a spectral start.
+"""A second way to train the paper's LightGCN, in few large steps.
 
 Each step propagates over the whole graph anyway, so with many users this one learns far sooner than
 masked histories do. On small or dense data it overfits.
@@ -8,32 +8,17 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgcausal.models.backbone.forward import Forward
-from kgcausal.models.links.spectrum import leading_basis, normalised
 from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import unit
 from kgcausal.models.parallel import own_share
 from kgcausal.models.sparse import take
 
 _TEMPERATURE = 0.1
-_ROWS, _BLOCK = 65_536, 512  # in a step, and in a softmax
-_NOISE = 0.01  # of the random start; it parts nodes that have the same neighbours
-
-
-def spectral_start(rows: csr_array, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-    """Turn random vectors towards the graph's leading singular vectors, at the same lengths."""
-    if min(rows.shape) <= items.shape[1]:
-        return users, items
-    graph = normalised(rows, items)
-    basis = leading_basis(graph, items)
-
-    def turned(vectors: Tensor, towards: Tensor) -> Tensor:
-        return unit(towards) * vectors.norm(dim=1, keepdim=True) + _NOISE * vectors
-
-    return turned(users, graph @ basis), turned(items, basis)
+_ROWS, _BLOCK = 65_536, 1024  # in a step, and in a softmax
+AVERAGING = 0.02  # its steps are noisy, so the running average of the weights is a long one
 
 
 def whole_graph_loss(forward: Forward, masking: MaskedHistories) -> Tensor:

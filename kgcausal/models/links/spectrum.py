@@ -22,12 +22,12 @@ _POWER = 0.35  # of the items' counts, which the normalisation had taken out
 _ITERATIONS = 6
 
 
-def normalised(rows: csr_array, like: Tensor) -> SparseOperator:
+def _normalised(rows: csr_array, like: Tensor) -> SparseOperator:
     left, right = (diags_array(rows.sum(axis=axis).clip(min=1) ** -0.5) for axis in (1, 0))
     return SparseOperator(left @ rows @ right, like)
 
 
-def leading_basis(graph: SparseOperator, start: Tensor) -> Tensor:
+def _leading_basis(graph: SparseOperator, start: Tensor) -> Tensor:
     """Orthonormal columns, turned from `start` towards the leading right singular vectors."""
     basis = start
     for _ in range(_ITERATIONS):
@@ -42,7 +42,7 @@ def leading_basis(graph: SparseOperator, start: Tensor) -> Tensor:
 def low_pass(rows: csr_array, blocks: Sequence[Block], seed: int, like: Tensor) -> csr_array:
     width, linked = rows.shape[1], sum(block.own for block in blocks)
     rank = max(min(linked // _ITEMS_A_RANK, _CELLS // width), _LOWEST_RANK)
-    basis = leading_basis(normalised(rows, like), Draws(seed)(width, rank).to(like))
+    basis = _leading_basis(_normalised(rows, like), Draws(seed)(width, rank).to(like))
     scales = torch.from_numpy(rows.sum(axis=0).clip(min=1)[:, None] ** np.float32(_POWER)).to(like)
 
     def weights(block: Block) -> Tensor:
