@@ -102,7 +102,7 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
         description="Training the sampler",
     )
     # The best of several looks good by chance, so it has to show its gain on other cases.
-    fresh = some_spaces((32 if is_fast else 4) * count)
+    fresh = some_spaces(min((32 if is_fast else 4) * count, len(cases)))
     is_better = clearly_above(flips(trained.network, fresh), flips(policy, fresh), errors=2)
     return trained.network if is_better else policy
 

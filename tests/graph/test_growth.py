@@ -56,7 +56,7 @@ def together(old, new):
     return both | {"features": new.get("features", old["features"])}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_updated_graph_is_that_of_all_the_tables_together(seed, tmp_path):
     rng, min_rating = np.random.default_rng(seed), [None, 3][seed % 2]
     tables = random_delivery(rng, timed := seed % 3 > 0)

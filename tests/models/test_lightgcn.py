@@ -131,8 +131,8 @@ def test_the_papers_form_trains_on_the_whole_graph_only_where_that_wins(world):
     def fit(**settings):
         return kc.LightGCN(plain=True, device="cpu", max_steps=100, **settings).fit(world.graph)
 
-    whole, halves = fit(whole_graph=True, steps=7), fit(whole_graph=False, batch_users=60)
-    assert whole.tuned["steps"] == 7
+    whole, halves = fit(whole_graph=True, steps=40), fit(whole_graph=False, batch_users=60)
+    assert whole.tuned["steps"] == 40
     assert whole.evaluate()["ndcg"] > 0.06  # chance gives 0.02
     raced = fit(batch_users=60, learning_rate=0.2)
     assert "whole_graph" not in raced.tuned | halves.tuned

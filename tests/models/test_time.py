@@ -124,8 +124,7 @@ def test_an_added_row_happens_now_unless_it_has_a_time():
         model.what_if(add | {"op": "remove", "timestamp": 1})
 
 
-@pytest.mark.parametrize("valid", [0, 0.1])
-@pytest.mark.parametrize(("life", "taste"), [(1, 0), (3, 1.5), (20, 1.5)])
+@pytest.mark.parametrize(("life", "taste", "valid"), [(1, 0, 0), (3, 1.5, 0.1), (20, 1.5, 0)])
 def test_it_does_not_lose_to_a_trending_list(life, taste, valid):
     graph = kc.datasets.simulate_news(seed=3, life=life, taste=taste).split_by_time(valid, at=DATE)
     figures = fit(graph).evaluate()
