@@ -129,7 +129,9 @@ def test_the_trainer_does_not_depend_on_the_weights_memory_layout():
 
 def test_the_papers_form_trains_on_the_whole_graph_only_where_that_wins(world):
     def fit(**settings):
-        return kc.LightGCN(plain=True, device="cpu", max_steps=100, **settings).fit(world.graph)
+        return kc.LightGCN(
+            plain=True, device="cpu", max_steps=40, validate_every=2, **settings
+        ).fit(world.graph)
 
     whole, halves = fit(whole_graph=True, steps=40), fit(whole_graph=False, batch_users=60)
     assert whole.tuned["steps"] == 40
