@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 import kgcausal as kc
 from kgcausal.models.backbone import shortlist
+from kgcausal.models.lightgcn import whole_graph
 from kgcausal.models.masking import softmax_loss
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.ranking import top_k
@@ -127,7 +128,9 @@ def test_the_trainer_does_not_depend_on_the_weights_memory_layout():
     assert torch.equal(found[0].network.w, found[1].network.w)
 
 
-def test_the_papers_form_trains_on_the_whole_graph_only_where_that_wins(world):
+def test_the_papers_form_trains_on_the_whole_graph_only_where_that_wins(world, monkeypatch):
+    monkeypatch.setattr(whole_graph, "_BLOCK", 128)
+
     def fit(**settings):
         return kc.LightGCN(
             plain=True, device="cpu", max_steps=40, validate_every=2, **settings
