@@ -64,7 +64,7 @@ def pyg_until(graph, device, sparse, seconds):
 
 def main(device):
     graph = published.load("gowalla")
-    for settings in ({}, {"plain": True}):
+    for settings in ({}, {"plain": True, "whole_graph": True, "steps": 600}):
         model, seconds = timed(kc.LightGCN(device=device, **settings).fit, graph)
         recall, ndcg = (model.evaluate(20)[name] for name in ("recall", "ndcg"))
         print(f"{model!r}: Recall@20 {recall:.4f}, NDCG@20 {ndcg:.4f}, {seconds:.0f} s", flush=True)

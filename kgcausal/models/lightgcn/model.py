@@ -19,6 +19,7 @@ from kgcausal.models.backbone.timelines import Recency, Timelines
 from kgcausal.models.lightgcn.networks import DefaultNetwork, LightGCNNetwork, PaperNetwork
 from kgcausal.models.lightgcn.settings import LightGCNSettings
 from kgcausal.models.lightgcn.terms import Terms
+from kgcausal.models.lightgcn.whole_graph import most_steps
 from kgcausal.models.network import NEW_USER
 from kgcausal.models.network_model import Fit
 from kgcausal.models.recommender import Tensors
@@ -163,7 +164,9 @@ class LightGCN(BackboneModel):
             return max(attempt(), attempt(forget=True), key=lambda fit: fit[1].score)
         many = len(graph.users) > _MANY_BATCHES * self.settings.batch_users
         if self.network_type is PaperNetwork and self.settings.whole_graph is None and many:
-            whole = attempt(whole_graph=True, validate_every=_SLOW_GAINS * settings.validate_every)
+            steps = min(settings.max_steps, most_steps(len(graph.train)))
+            every = _SLOW_GAINS * settings.validate_every
+            whole = attempt(whole_graph=True, max_steps=steps, validate_every=every)
             if whole[1].score > attempt(max_steps=whole[1].steps)[1].score:
                 return whole
         return attempt()

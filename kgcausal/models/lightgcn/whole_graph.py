@@ -18,7 +18,13 @@ from kgcausal.models.sparse import take
 
 _TEMPERATURE = 0.1
 _ROWS, _BLOCK = 65_536, 1024  # in a step, and in a softmax
+_MOST_EPOCHS, _FEWEST_STEPS = 54, 100
 AVERAGING = 0.02  # its steps are noisy, so the running average of the weights is a long one
+
+
+def most_steps(rows: int) -> int:
+    """It goes on gaining a little for far longer than anybody would wait."""
+    return max(_MOST_EPOCHS * rows // _ROWS, _FEWEST_STEPS)
 
 
 def whole_graph_loss(forward: Forward, masking: MaskedHistories) -> Tensor:
