@@ -16,9 +16,13 @@ if TYPE_CHECKING:
     from kgcausal.explain import Explainer as Explainer
     from kgcausal.explain import Explanation as Explanation
     from kgcausal.explain import Wording as Wording
+    from kgcausal.explain.mute import mute as mute
+    from kgcausal.explain.reach import reach as reach
     from kgcausal.fairness import Audit as Audit
     from kgcausal.fairness import audit as audit
     from kgcausal.fairness import fix as fix
+    from kgcausal.fairness.drivers import drivers as drivers
+    from kgcausal.fairness.trend import trend as trend
     from kgcausal.graph import Edit as Edit
     from kgcausal.graph import KnowledgeGraph as KnowledgeGraph
     from kgcausal.io import load as load
@@ -39,7 +43,9 @@ if TYPE_CHECKING:
     from kgcausal.models.external.libraries import from_lenskit as from_lenskit
     from kgcausal.models.external.lightgcn import from_pyg_lightgcn as from_pyg_lightgcn
     from kgcausal.models.external.lightgcn import from_recbole_lightgcn as from_recbole_lightgcn
+    from kgcausal.models.external.scored_lists import from_lists as from_lists
     from kgcausal.models.parallel import data_parallel as data_parallel
+    from kgcausal.models.vectors import vectors as vectors
     from kgcausal.runtime.cluster import on_ray as on_ray
     from kgcausal.store import load_model as load_model
     from kgcausal.whatif import Evaluator as Evaluator
@@ -64,6 +70,7 @@ _HOMES = {
     "audit": "fairness",
     "compare": "debias.comparison",
     "data_parallel": "models.parallel",
+    "drivers": "fairness.drivers",
     "embed_text": "io.text_features",
     "fix": "fairness",
     "from_arrays": "models.external.adapters",
@@ -71,6 +78,7 @@ _HOMES = {
     "from_function": "models.external.function",
     "from_implicit": "models.external.libraries",
     "from_lenskit": "models.external.libraries",
+    "from_lists": "models.external.scored_lists",
     "from_networkx": "io.interop.networkx",
     "from_pyg": "io.interop.pyg",
     "from_pyg_lightgcn": "models.external.lightgcn",
@@ -79,7 +87,11 @@ _HOMES = {
     "from_scipy": "io.interop.scipy",
     "load": "io",
     "load_model": "store",
+    "mute": "explain.mute",
     "on_ray": "runtime.cluster",
+    "reach": "explain.reach",
+    "trend": "fairness.trend",
+    "vectors": "models.vectors",
     "wrap": "models.external.adapters",
 }
 __all__ = [*_HOMES, "datasets", "debias"]

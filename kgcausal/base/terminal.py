@@ -1,6 +1,8 @@
 """Text for terminals, in which users' text stays text."""
 
 import re
+import shutil
+import textwrap
 from collections.abc import Sequence
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -9,6 +11,11 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """Without the characters that would move the cursor or break a line."""
     return _CONTROL.sub(" ", text)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
+    return textwrap.fill(printable(text), width, initial_indent=indent, subsequent_indent="  ")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> str:

@@ -18,7 +18,7 @@ from typer.core import TyperGroup
 from kgcausal.base.errors import KgcausalError, WorkerError
 from kgcausal.base.files import protecting_inputs
 from kgcausal.base.version import __version__
-from kgcausal.cli import audit, compare, data, demo, explain, recommend, serve, train
+from kgcausal.cli import audit, compare, data, demo, explain, questions, recommend, serve, train
 from kgcausal.cli.shared import say
 
 # Status 1 is for an audit's broken limit alone, though Python and typer would use it for much else.
@@ -59,8 +59,9 @@ app = typer.Typer(
 )
 for _command in (
     *(demo.demo, data.init, data.inspect, data.embed, train.train, train.update, train.refit),
-    *(recommend.evaluate, recommend.recommend, explain.explain, explain.sweep),
-    *(audit.audit, audit.fix, compare.compare, serve.serve),
+    *(recommend.evaluate, recommend.recommend, recommend.similar, recommend.vectors),
+    *(explain.explain, explain.sweep, questions.mute, questions.reach, questions.drivers),
+    *(audit.audit, audit.trend, audit.fix, compare.compare, serve.serve),
 ):
     app.command()(_command)
 

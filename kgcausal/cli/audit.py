@@ -1,33 +1,47 @@
-"""kgcausal audit, kgcausal fix"""
+"""kgcausal audit, kgcausal trend, kgcausal fix"""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from kgcausal.base.errors import KgcausalError
-from kgcausal.cli.models import open_model
+from kgcausal.cli.filters import Exclude, Only, filtered, named_items
+from kgcausal.cli.models import is_code, open_model
 from kgcausal.cli.shared import (
+    Date,
     DayFirst,
     Decimal,
     Device,
     Encoding,
     Format,
     K,
+    MinGroup,
     MinRating,
-    Model,
     Ray,
+    Repeats,
     Seed,
     Style,
+    UserGroups,
     assignments,
     load_data,
     placed,
     say,
+    show,
 )
 
 Limit = Annotated[float | None, typer.Option(help="Exit with status 1 if this limit is broken.")]
-MinGroup = Annotated[int, typer.Option(min=1, help="Smaller groups of users are not judged.")]
+ModelOrLists = Annotated[
+    str | None, typer.Argument(metavar="[MODEL]", help="Or give --lists and --data.")
+]
+Lists = Annotated[Path | None, typer.Option(help="Any recommender's user, item, rank table.")]
+ListsData = Annotated[
+    str | None, typer.Option(help="The data behind --lists, a function or a URL.")
+]
+Picture = Annotated[
+    Path | None, typer.Option(help="A .json or .html file, or a .png, .svg or .pdf picture.")
+]
+_EITHER = "give either MODEL, or both --lists and --data"
 _TARGET_HELP = "catalogue, merit, or shares such as head=0.7,tail=0.3."
 
 
@@ -44,21 +58,10 @@ def _target(text: str) -> str | dict[str, float]:
 
 def audit(
     command: typer.Context,
-    model: Annotated[
-        str | None, typer.Argument(metavar="[MODEL]", help="Or give --lists and --data.")
-    ] = None,
-    lists: Annotated[
-        Path | None, typer.Option(help="Any recommender's user, item, rank table.")
-    ] = None,
-    data: Annotated[
-        str | None, typer.Option(help="The data behind --lists, a function or a URL.")
-    ] = None,
-    user_groups: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--user-group", metavar="COLUMN", help="Such as gender, age:25,40 or 'gender*age'."
-        ),
-    ] = None,
+    model: ModelOrLists = None,
+    lists: Lists = None,
+    data: ListsData = None,
+    user_groups: UserGroups = None,
     item_groups: Annotated[
         list[str] | None,
         typer.Option("--item-group", metavar="GROUP", help="A relation. [default: popularity]"),
@@ -68,14 +71,27 @@ def audit(
         typer.Option("--target", help=f"One for each item group, in order: {_TARGET_HELP}"),
     ] = None,
     k: K = 10,
-    out: Annotated[
-        Path | None, typer.Option(help="A .json or .html file, or a .png, .svg or .pdf picture.")
-    ] = None,
+    out: Picture = None,
     min_group: MinGroup = 30,
     causes: Annotated[bool, typer.Option(help="Seek the attributes behind each gap.")] = True,
     fraction: Annotated[float, typer.Option(help="How much of a gap causes must cut.")] = 0.25,
     max_causes: int = 10,
     search: Annotated[str, typer.Option(help="auto, policy or greedy.")] = "auto",
+    budget: Annotated[int | None, typer.Option(min=1, help="Sets of attributes to try.")] = None,
+    remedies: Annotated[
+        bool | None, typer.Option(help="Try the fix that suits each gap. [default: with causes]")
+    ] = None,
+    only: Only = None,
+    exclude: Exclude = None,
+    repeats: Repeats = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="LAST.json", help="Exit with status 1 if anything is shown to be worse."
+        ),
+    ] = None,
+    date: Date = None,
+    min_ndcg: Limit = None,
     max_gap: Limit = None,
     max_disparity: Limit = None,
     max_gini: Limit = None,
@@ -91,6 +107,7 @@ def audit(
 ) -> None:
     """Find gaps among groups of users and of items, and the attributes that cause them."""
     import kgcausal as kc
+    from kgcausal.fairness.measures import read_report
     from kgcausal.io.lists import read_lists
     from kgcausal.report.pages import check_report_path
 
@@ -101,7 +118,8 @@ def audit(
         check_report_path(out, "audit")
     options: dict[str, Any] = {"fraction": fraction, "max_causes": max_causes, "search": search}
     options |= {
-        "seed": seed,
+        **{"seed": seed, "budget": budget, "remedies": remedies, "repeats": repeats, "date": date},
+        "baseline": baseline and read_report(baseline),
         "targets": dict(zip(item_groups, map(_target, targets or ()), strict=False)),
     }
     subject: Any
@@ -119,31 +137,64 @@ def audit(
         subject = read_lists(lists, encoding)
         options["graph"] = load_data(data, min_rating, encoding, day_first, decimal)
     else:
-        raise KgcausalError("give either MODEL, or both --lists and --data")
+        raise KgcausalError(_EITHER)
+    graph = options.get("graph") or subject.graph
+    options |= {"only": named_items(only, graph), "exclude": named_items(exclude, graph)}
     report = kc.audit(
         subject, user_groups, item_groups, k, min_group=min_group, causes=causes, **options
     )
     if out is None:
-        print(report if style.for_people else json.dumps(report.to_dict(), indent=1))
+        show(report, style)
     else:
         report.save(out)
         for finding in report.findings:
             say(f"{finding.topic}: {finding.headline}")
         say(f"Wrote {out}")
     breaches = report.breaches(
-        max_gap=max_gap, max_disparity=max_disparity, max_gini=max_gini, min_coverage=min_coverage
+        max_gap=max_gap,
+        max_disparity=max_disparity,
+        max_gini=max_gini,
+        min_coverage=min_coverage,
+        min_ndcg=min_ndcg,
     )
     for breach in breaches:
         say(f"kgcausal: limit broken: {breach}")
     raise typer.Exit(1 if breaches else 0)
 
 
-def fix(
-    model: Model,
-    method: Annotated[
-        str, typer.Option(help="remove-causes, exposure, fairco, erase, adversarial or reweight.")
+def trend(
+    reports: Annotated[
+        list[Path], typer.Argument(metavar="REPORT.json...", help="From audit --out.")
     ],
-    out: Annotated[Path, typer.Option(help="The fixed model; for fairco, a file of lists.")],
+    out: Picture = None,
+    style: Format = Style.AUTO,
+) -> None:
+    """Follow the figures of several audits over time."""
+    import kgcausal as kc
+
+    found = kc.trend(reports)
+    if out is None:
+        show(found, style)
+    else:
+        found.save(out)
+        say(f"Wrote {out}")
+
+
+def fix(
+    method: Annotated[
+        str,
+        typer.Option(
+            help="remove-causes, exposure, fairco, tailor, reweight, erase or adversarial."
+        ),
+    ],
+    out: Annotated[
+        Path, typer.Option(help="The fixed model; for fairco or an outside one, its lists.")
+    ],
+    model: ModelOrLists = None,
+    lists: Annotated[
+        Path | None, typer.Option(help="Long lists, with user, item and score.")
+    ] = None,
+    data: ListsData = None,
     group: Annotated[
         str, typer.Option(help="An item group or a user group, as in audit.")
     ] = "popularity",
@@ -156,24 +207,46 @@ def fix(
     min_group: MinGroup = 30,
     report: Annotated[Path | None, typer.Option(help="The curve, as .html or .json.")] = None,
     k: K = 10,
+    only: Only = None,
+    exclude: Exclude = None,
+    repeats: Repeats = None,
     seed: Seed = 0,
+    min_rating: MinRating = None,
+    encoding: Encoding = None,
+    day_first: DayFirst = None,
+    decimal: Decimal = None,
     style: Format = Style.AUTO,
     device: Device = "auto",
 ) -> None:
     """Trade some accuracy for fairness, and show the curve between the two."""
     import kgcausal as kc
-    from kgcausal.io.lists import check_lists_path, write_lists
+    from kgcausal.graph.schema import SCORED_LISTS
+    from kgcausal.io.lists import check_lists_path, read_lists, write_lists
     from kgcausal.report.pages import check_report_path
     from kgcausal.store import check_model_path
 
-    (check_lists_path if method == "fairco" else check_model_path)(out)
+    if (model is None) == (lists is None) or (model or data) is None:
+        raise KgcausalError(_EITHER)
+    gives_lists = method == "fairco" or data is not None or is_code(model or "")
+    (check_lists_path if gives_lists else check_model_path)(out)
     if report is not None:
         check_report_path(report, "fix")
         if report.resolve() == out.resolve():
             raise KgcausalError(f"--out and --report both name {out}")
-    loaded = kc.load_model(model, device)
+    reading: dict[str, Any] = {
+        "min_rating": min_rating,
+        "encoding": encoding,
+        "day_first": day_first,
+        "decimal": decimal,
+    }
+    if lists is None:
+        loaded = open_model(model or "", data, device, **reading)
+    else:
+        loaded = kc.from_lists(
+            read_lists(lists, encoding, SCORED_LISTS), load_data(data or "", **reading)
+        )
     fixed = kc.fix(
-        loaded,
+        filtered(loaded, only, exclude, repeats),
         method,
         group,
         max_loss=max_loss,
@@ -183,11 +256,14 @@ def fix(
         seed=seed,
         min_group=min_group,
     )
-    if fixed.model is None:
+    if fixed.model is None or gives_lists:
         write_lists(fixed.lists, out)
     else:
-        fixed.model.save(out)
+        # This week's stock is no part of the model.
+        kept = fixed.model.without_filter().with_repeats(loaded.graph.repeats)
+        kept.filter = loaded.filter
+        kept.save(out)
     if report is not None:
         fixed.save_report(report)
-    print(fixed if style.for_people else json.dumps(fixed.to_dict(), indent=1))
+    show(fixed, style)
     say(f"Wrote {out}" if fixed.strength else f"Wrote {out}, unchanged: {fixed.reason}")

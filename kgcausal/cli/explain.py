@@ -1,12 +1,14 @@
 """kgcausal explain"""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from kgcausal.base.errors import KgcausalError
+from kgcausal.cli.filters import Exclude, Only, filtered
 from kgcausal.cli.models import AnyModel, ItsData, WordingFile, open_model, read_wording
 from kgcausal.cli.shared import (
     Device,
@@ -14,6 +16,7 @@ from kgcausal.cli.shared import (
     K,
     Model,
     Ray,
+    Repeats,
     Seed,
     Style,
     Users,
@@ -50,6 +53,12 @@ def explain(
     commonplace: Annotated[
         bool, typer.Option("--commonplace", help="Name such attributes too.")
     ] = False,
+    plausible: Annotated[
+        bool, typer.Option(help="For --why-not: add only what similar items have.")
+    ] = True,
+    only: Only = None,
+    exclude: Exclude = None,
+    repeats: Repeats = None,
     wording: WordingFile = None,
     max_edits: MaxEdits = 5,
     hops: Annotated[int, typer.Option(help="2 or more reaches facts about attributes.")] = 1,
@@ -79,10 +88,13 @@ def explain(
         "commonplace": commonplace,
     }
     words = read_wording(wording)
-    explainer = Explainer(open_model(model, data, placed(command, device, ray)), words)
+    explainer = Explainer(
+        filtered(open_model(model, data, placed(command, device, ray)), only, exclude, repeats),
+        words,
+    )
     explanations: Iterable[Explanation]
     if item is not None:
-        ask = explainer.why_not if why_not else explainer.explain
+        ask = partial(explainer.why_not, plausible=plausible) if why_not else explainer.explain
         users = users or explainer.model.shown_to(item, k)
         if not users:
             raise KgcausalError(f"item {item!r} is not in the top {k} of any user")
@@ -110,6 +122,9 @@ def sweep(
     users: Users = None,
     k: K = 10,
     max_edits: MaxEdits = 5,
+    only: Only = None,
+    exclude: Exclude = None,
+    repeats: Repeats = None,
     jobs: Jobs = None,
     device: Device = "auto",
     ray: Ray = None,
@@ -122,7 +137,9 @@ def sweep(
     from kgcausal.store import load_model
 
     check_output(out, (".parquet",), "a sweep goes to a .parquet file")
-    explainer = Explainer(load_model(model, placed(command, device, ray)))
+    explainer = Explainer(
+        filtered(load_model(model, placed(command, device, ray)), only, exclude, repeats)
+    )
     table = pyarrow.table(explainer.table(users, k, max_edits, jobs=jobs))
     with atomic_write(out) as stream:
         pyarrow.parquet.write_table(table.replace_schema_metadata(), stream)

@@ -31,13 +31,17 @@ WordingFile = Annotated[
 _TOKEN = "KGCAUSAL_ENDPOINT_TOKEN"
 
 
+def is_code(model: str) -> bool:
+    return model.rpartition(":")[0].endswith(".py")
+
+
 def open_model(model: str, data: str | None, device: str, **reading: Any) -> "Recommender":
     """`reading` are the options with which `data` is loaded."""
     import kgcausal as kc
 
     file, _, name = model.rpartition(":")
     is_url = model.lower().startswith(("http://", "https://"))
-    found = model if is_url else _named(Path(file), name) if file.endswith(".py") else None
+    found = model if is_url else _named(Path(file), name) if is_code(model) else None
     if model.endswith(".py") and not is_url:
         raise KgcausalError(f"name the model or the function in that file, as in {model}:model")
     if found is None or isinstance(found, kc.Recommender):

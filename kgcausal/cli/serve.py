@@ -6,14 +6,18 @@ from typing import Annotated
 import typer
 
 from kgcausal.base.errors import needing_extra
+from kgcausal.cli.filters import Exclude, Only, filtered
 from kgcausal.cli.models import AnyModel, ItsData, WordingFile, open_model, read_wording
-from kgcausal.cli.shared import say
+from kgcausal.cli.shared import Repeats, say
 
 
 def serve(
     model: AnyModel,
     data: ItsData = None,
     wording: WordingFile = None,
+    only: Only = None,
+    exclude: Exclude = None,
+    repeats: Repeats = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     token: Annotated[
@@ -34,7 +38,10 @@ def serve(
         say(f"Explore at {address}, or see the API at {address}docs. Ctrl-C stops it.")
 
     check_exposure([host, *(hosts or ())], token)
-    words, loaded = read_wording(wording), open_model(model, data, "cpu")
+    words, loaded = (
+        read_wording(wording),
+        filtered(open_model(model, data, "cpu"), only, exclude, repeats),
+    )
     with suppress(KeyboardInterrupt):
         server.serve(
             loaded,

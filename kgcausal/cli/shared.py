@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from kgcausal.base.errors import KgcausalError
+from kgcausal.base.reports import json_text
 from kgcausal.base.terminal import printable
 
 if TYPE_CHECKING:
@@ -23,6 +24,16 @@ Users = Annotated[
 K = Annotated[int, typer.Option("-k", "--k", min=1, help="The length of a list.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+UserGroups = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--user-group", metavar="COLUMN", help="Such as gender, age:25,40 or 'gender*age'."
+    ),
+]
+MinGroup = Annotated[int, typer.Option(min=1, help="Smaller groups of users are not judged.")]
+Date = Annotated[
+    str | None, typer.Option(metavar="YYYY-MM-DD", help="The report's. [default: today]")
+]
 Seed = Annotated[int, typer.Option(min=0)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Repeats = Annotated[
@@ -62,6 +73,11 @@ Format = Annotated[
 def say(message: str) -> None:
     """Progress and notes go to stderr, so that stdout holds only results."""
     print(printable(message), file=sys.stderr)
+
+
+def show(report: Any, style: Style) -> None:
+    """As its text, or as the JSON of its `to_dict()`."""
+    print(report if style.for_people else json_text(report.to_dict()))
 
 
 def assignments(option: str, texts: list[str] | None) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def refit[Model: Recommender](model: Model) -> Model:
 def on_grown[Model: Recommender](trained: Model, growth: Growth, fixed: Recommender) -> Model:
     """A copy whose parts suit the grown graph. Its weights are still to be set."""
     model, graph = trained.with_graph(growth.graph), growth.graph
+    model.filter = model.filter.on(graph)
     if TRAINING in model.parts:
         weights = np.full(len(graph.users), np.nan)
         weights[growth.old.users] = trained.user_weights

@@ -84,7 +84,10 @@ class Results:
                 identity = _identity(self.cases, self.cases.each[place])
                 kind = self.cases.inquiry.question.kind
                 found[place] = Explanation(**identity, kind=kind, **words, **effort)
-        return [found[place] for place in range(len(self.cases))]
+        answers = [found[place] for place in range(len(self.cases))]
+        if not (list_filter := self.cases.inquiry.model.filter):
+            return answers
+        return [replace(why, text=f"{why.text} The list is one {list_filter}.") for why in answers]
 
     def _popular(self, place: int) -> dict[str, Any]:
         inquiry, figures = self.cases.inquiry, self.popular[place]
@@ -148,6 +151,7 @@ def _identity(cases: InquiryCases, case: Case, *drawn: str) -> dict[str, Any]:
         "k": cases.ranking.k,
         "rank": case.rank,
         "question": "why" if cases.listed else "why_not",
+        "filter": str(cases.inquiry.model.filter) or None,
     }
 
 

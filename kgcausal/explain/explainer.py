@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ from kgcausal.explain.summary import PLAIN, Wording
 from kgcausal.explain.table import SCHEMA, table_of
 from kgcausal.explain.wording import ordinal
 from kgcausal.graph.ids import Id
+from kgcausal.graph.selection import Items
 from kgcausal.models import Recommender
 from kgcausal.models.external.histories import HistoryFunction
 from kgcausal.models.parallel import alone
@@ -48,6 +49,8 @@ class Explainer:
     Args:
         model: Any fitted model: ours, or one from `kgcausal.from_function` and its like.
         wording: A site's own words for the summaries.
+        only, exclude, repeats: What lists may hold, as in `Recommender.with_filter`. Answers are
+            about those lists. Each call takes these too.
 
     Examples:
         >>> item = model.recommend("7")["item"][9]
@@ -56,14 +59,22 @@ class Explainer:
         False
     """
 
-    def __init__(self, model: Recommender, wording: Wording | None = None) -> None:
+    def __init__(
+        self,
+        model: Recommender,
+        wording: Wording | None = None,
+        *,
+        only: Items | None = None,
+        exclude: Items | None = None,
+        repeats: bool | None = None,
+    ) -> None:
         if not isinstance(model, Recommender):
             raise KgcausalError(f"Explainer takes a fitted model, not a {type(model).__name__}")
         if not isinstance(wording, Wording | None):
             raise KgcausalError(
                 f"wording must be a kgcausal.Wording, not a {type(wording).__name__}"
             )
-        self.model, self.wording = model, wording or PLAIN
+        self.model, self.wording = model.with_filter(only, exclude, repeats), wording or PLAIN
         self._policy: tuple[object, Policy] | None = None
 
     def explain(
@@ -84,6 +95,9 @@ class Explainer:
         budget: int | None = None,
         proof_budget: int | None = None,
         seed: int = 0,
+        only: Items | None = None,
+        exclude: Items | None = None,
+        repeats: bool | None = None,
     ) -> Explanation:
         """Why is this item in the user's top k?
 
@@ -104,6 +118,7 @@ class Explainer:
             budget: How many sets may be scored before the first flip.
             proof_budget: How many sets proofs may score. The default depends on the model.
             seed: For `random` and `policy`, and for the random removals that `taste` has to beat.
+            only, exclude, repeats: What the list may hold, as in `Recommender.with_filter`.
 
         Returns:
             The answer. Its `status` says whether a set was found, or proven not to exist.
@@ -113,7 +128,7 @@ class Explainer:
             >>> kc.Explainer(model).explain("7", item, kind="history").minimality
             'minimum'
         """
-        return self.together([user], [item], Question.of(locals()))[0]
+        return self._about(locals()).together([user], [item], Question.of(locals()))[0]
 
     def why_not(
         self,
@@ -127,12 +142,16 @@ class Explainer:
         allow: Relations | None = None,
         forbid: Relations = (),
         commonplace: bool = False,
+        plausible: bool = True,
         costs: Mapping[str, float] | None = None,
         hops: int = 1,
         search: Search = "auto",
         budget: int | None = None,
         proof_budget: int | None = None,
         seed: int = 0,
+        only: Items | None = None,
+        exclude: Items | None = None,
+        repeats: bool | None = None,
     ) -> Explanation:
         """Which few additions, to the item's attributes or to the history, bring it in?
 
@@ -141,8 +160,9 @@ class Explainer:
             item: The id of an item outside their top k, which they have not had.
             k: The length of the list.
             kind: `attribute` or `history`; `auto` is the first that finds one.
+            plausible: Whether to add only attributes that similar items have.
             max_edits, alternatives, allow, forbid, commonplace, costs, hops, search, budget,
-                proof_budget, seed: As in `explain`.
+                proof_budget, seed, only, exclude, repeats: As in `explain`.
 
         Returns:
             The answer, whose edits are additions.
@@ -152,15 +172,15 @@ class Explainer:
             >>> kc.Explainer(model).why_not("7", item).new_rank <= 10
             True
         """
-        question = Question.of(locals())
+        question, explainer = Question.of(locals()), self._about(locals())
         if not _kinds(question, listed=False):
             raise KgcausalError("why-not only adds: its kinds are attribute, history and auto")
-        if (cases := self._cases([user], [item], question)).listed:
+        if (cases := explainer._cases([user], [item], question)).listed:
             raise KgcausalError(
                 f"item '{item}' is already in the top {k} of user '{user}': "
                 f"it is {ordinal(cases.each[0].rank)}"
             )
-        return self._solve(cases).explanations()[0]
+        return explainer._solve(cases).explanations()[0]
 
     def explain_all(
         self,
@@ -181,6 +201,9 @@ class Explainer:
         budget: int | None = None,
         proof_budget: int | None = None,
         seed: int = 0,
+        only: Items | None = None,
+        exclude: Items | None = None,
+        repeats: bool | None = None,
     ) -> Iterator[Explanation]:
         """Explain every item in these users' lists.
 
@@ -189,7 +212,7 @@ class Explainer:
             jobs: The number of processes: by default all cores, once the work is long enough.
             batch_size: How many users are solved together. Neither it nor `jobs` changes a result.
             k, kind, max_edits, alternatives, allow, forbid, commonplace, costs, hops, search,
-                budget, proof_budget, seed: As in `explain`.
+                budget, proof_budget, seed, only, exclude, repeats: As in `explain`.
 
         Returns:
             The explanations as they are found, by user and then by rank.
@@ -198,8 +221,8 @@ class Explainer:
             >>> [why.rank for why in kc.Explainer(model).explain_all(["7", "8"], k=2)]
             [1, 2, 1, 2]
         """
-        question = Question.of(locals())
-        batches = self.batches(self.model.graph.users.select(users), question, jobs, batch_size)
+        question, positions = Question.of(locals()), self.model.graph.users.select(users)
+        batches = self._about(locals()).batches(positions, question, jobs, batch_size)
         return (explanation for batch in batches for explanation in batch)
 
     def export(
@@ -222,13 +245,17 @@ class Explainer:
         budget: int | None = None,
         proof_budget: int | None = None,
         seed: int = 0,
+        only: Items | None = None,
+        exclude: Items | None = None,
+        repeats: bool | None = None,
     ) -> dict[str, int]:
         """Stream `explain_all` to a file. If the run is killed, the same call goes on from there.
 
         Args:
             path: A .jsonl, .parquet, .csv or RDF file; for one user, also .html.
             users, k, kind, jobs, batch_size, max_edits, alternatives, allow, forbid, commonplace,
-                costs, hops, search, budget, proof_budget, seed: As in `explain_all`.
+                costs, hops, search, budget, proof_budget, seed, only, exclude, repeats: As in
+                `explain_all`.
 
         Returns:
             The number of explanations with each status.
@@ -240,7 +267,9 @@ class Explainer:
         from kgcausal.report.export import export_lists
 
         question, positions = Question.of(locals()), self.model.graph.users.select(users)
-        return export_lists(self, Path(path), positions, question, jobs=jobs, batch_size=batch_size)
+        return export_lists(
+            self._about(locals()), Path(path), positions, question, jobs=jobs, batch_size=batch_size
+        )
 
     def table(
         self,
@@ -249,11 +278,14 @@ class Explainer:
         max_edits: int = 5,
         *,
         jobs: int | None = None,
+        only: Items | None = None,
+        exclude: Items | None = None,
+        repeats: bool | None = None,
     ) -> pd.DataFrame:
         """What `explain_all(kind="attribute")` finds, sooner, without sentences or paths.
 
         Args:
-            users, k, max_edits, jobs: As in `explain_all`.
+            users, k, max_edits, jobs, only, exclude, repeats: As in `explain_all`.
 
         Returns:
             The columns user, item, rank, status, minimality, new_rank, replacement and edits.
@@ -265,8 +297,8 @@ class Explainer:
         question = Question.checked({"k": k, "kind": "attribute", "max_edits": max_edits})
         check_count("jobs", 1 if jobs is None else jobs)
         positions = self.model.graph.users.select(users)
-        size = self._users_at_once
-        parts = in_shards(self._table, positions, size, "Explaining", question, jobs=jobs)
+        size, work = self._users_at_once, self._about(locals())._table
+        parts = in_shards(work, positions, size, "Explaining", question, jobs=jobs)
         table = pa.concat_tables([SCHEMA.empty_table(), *parts])
         return table.to_pandas(types_mapper=pd.ArrowDtype)
 
@@ -318,6 +350,14 @@ class Explainer:
             jobs = 1  # somebody else's code may not survive a fork
         return in_shards(partial(self._lists, question), users, batch_size, "Explaining", jobs=jobs)
 
+    def _about(self, arguments: Mapping[str, Any]) -> Explainer:
+        """For the lists that a call's arguments ask about."""
+        model = self.model.with_filter(*map(arguments.get, ("only", "exclude", "repeats")))
+        if model is self.model:
+            return self
+        model.parts = self.model.parts  # a sampler that is trained on the way is kept
+        return Explainer(model, self.wording)
+
     @property
     def _users_at_once(self) -> int:
         graph = self.model.graph
@@ -337,9 +377,10 @@ class Explainer:
         ranking = BaseRanking(self.model, graph.users.positions(users), question.k)
         for row, (user, item) in enumerate(zip(users, items, strict=True)):
             if (rank := ranking.rank(row, position := graph.items.position(item))) is None:
+                cause = "lists leave out what the user already has"
                 raise KgcausalError(
                     f"item '{item}' is not in the top {question.k} of user '{user}', and cannot "
-                    "be: lists leave out what the user already has"
+                    f"be: {'the filter leaves it out' if ranking.bars(row, position) else cause}"
                 )
             table.append((row, position, rank))
         return inquiry.cases(ranking, np.array(table).T)

@@ -51,6 +51,7 @@ class Explanation:
     proof_evaluations: int = 0
     reason: str | None = None
     attribute_signal: bool | None = None
+    filter: str | None = None
     alternatives: tuple[Explanation, ...] = ()
     titles: dict[str, str] = field(default_factory=dict, repr=False, compare=False)  # for drawing
 

@@ -43,7 +43,7 @@ class Audience:
 
 def popular(cases: InquiryCases) -> dict[int, dict[str, Any]]:
     """For the places of the cases whose item is popular, the figures that show it."""
-    audience, (rows, items, _) = cases.inquiry.model.cached(Audience), cases.table
+    audience, (rows, items, _) = cases.inquiry.model.cached_for_lists(Audience), cases.table
     counted = np.isin(cases.ranking.users[rows], audience.users)
     others = len(audience.users) - counted
     shares = (audience.counts(cases.inquiry.model, cases.ranking.k)[items] - counted) / others.clip(

@@ -25,12 +25,13 @@ class Question(Options):
     allow: Names | None = None
     forbid: Names = ()
     commonplace: bool = False
+    plausible: bool = True
     costs: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     alternatives: int = Field(default=0, ge=0, le=100)
     seed: int = Field(default=0, ge=0)
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """From the arguments of a call that has all of these among them."""
-        given = ((name, arguments[name]) for name in cls.model_fields)
+        """From the arguments of a call that has these among them."""
+        given = ((name, arguments.get(name)) for name in cls.model_fields)
         return cls.checked({name: value for name, value in given if value is not None})

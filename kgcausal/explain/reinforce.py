@@ -68,7 +68,10 @@ def train_policy(model: Recommender, users: Ints) -> Policy:
 
     def loss(policy: Policy) -> Tensor:
         space = sample(count)
-        return torch.stack([_reinforce(space, *one) for one in space.episodes(policy)]).sum()
+        episodes = space.episodes(policy)
+        return torch.stack(
+            [policy_gradient(_rewards(space, m), logs) for logs, m in episodes]
+        ).sum()
 
     def some_spaces(size: int) -> list[Space]:
         return [sample(size) for _ in range(max(len(kinds), steps // 25))]
@@ -123,10 +126,9 @@ def _best_margins(space: Space, policy: Policy) -> Tensor:
     return heard.amin(dim=1, keepdim=True)
 
 
-def _reinforce(space: Space, log_probabilities: Tensor, margins: Tensor) -> Tensor:
+def policy_gradient(rewards: Tensor, log_probabilities: Tensor) -> Tensor:
     """A walk's baseline is its case's mean, and its unit the spread there, since models differ
     in scale. The entropy term keeps second-best walks in order, which later tries rely on."""
-    rewards = _rewards(space, margins)
     returns = rewards / (rewards.std(dim=1, keepdim=True) + 1e-3)
     returns = returns - _ENTROPY * log_probabilities.detach()
     return -((returns - returns.mean(dim=1, keepdim=True)) * log_probabilities).mean()

@@ -8,31 +8,38 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from kgcausal.base.arrays import row_sizes
+from kgcausal.base.arrays import Floats, row_sizes
 from kgcausal.base.errors import KgcausalError, check_count
+from kgcausal.fairness.baseline import check_comparable, compared
+from kgcausal.fairness.cause_search import reads_attributes
 from kgcausal.fairness.causes import (
     CauseOptions,
     find_causes,
     no_causes,
     quality_gaps,
-    reads_attributes,
 )
 from kgcausal.fairness.disparities import ExposureDisparity
 from kgcausal.fairness.figures import Causes, Counts, ItemSide, Shown, Switches, UserSide
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups, Target
 from kgcausal.fairness.item_side import exposure_by_group, exposure_p_value
-from kgcausal.fairness.outside_lists import lists_from
+from kgcausal.fairness.measures import Report, noise_of, read_report
+from kgcausal.fairness.outside_lists import lists_from, reorderable
 from kgcausal.fairness.probes import leakage
+from kgcausal.fairness.remedies import Remedies
 from kgcausal.fairness.result import Audit
 from kgcausal.fairness.switches import switch_effects
-from kgcausal.fairness.user_groups import MIN_GROUP, Grouping, UserGroups
+from kgcausal.fairness.user_groups import MIN_GROUP, Grouping, groupings_of
 from kgcausal.fairness.user_side import QualityComparison
-from kgcausal.graph import KnowledgeGraph
+from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.ids import as_list
-from kgcausal.metrics.exposure import exposure
+from kgcausal.graph.selection import Items
+from kgcausal.metrics.estimates import mean_of_known
+from kgcausal.metrics.exposure import calibration, exposure
 from kgcausal.metrics.significance import allowance
 from kgcausal.models import Recommender
+from kgcausal.models.external.scored_lists import from_lists
 from kgcausal.models.holdout import Holdout
+from kgcausal.models.provenance import Date, about
 from kgcausal.models.ranking import EMPTY
 
 _NO_MODEL = "it needs the model, not only its lists"
@@ -52,7 +59,14 @@ def audit(
     fraction: float = 0.25,
     max_causes: int = 10,
     search: Literal["auto", "policy", "greedy"] = "auto",
+    budget: int | None = None,
+    remedies: bool | None = None,
+    baseline: Report | None = None,
+    only: Items | None = None,
+    exclude: Items | None = None,
+    repeats: bool | None = None,
     seed: int = 0,
+    date: Date | None = None,
 ) -> Audit:
     """Compare quality among groups of users and exposure among groups of items, and seek causes.
 
@@ -69,8 +83,15 @@ def audit(
         causes: Whether to seek the attributes behind each difference that is shown.
         fraction: How much of a difference its causes must remove.
         max_causes: The largest set of causes to try.
-        search: How causes are sought: `greedy` or `policy`; `auto` is greedy.
+        search: How causes are sought: `greedy`, or `policy` for the path sampler. `auto` takes
+            that for a model without gradients.
+        budget: How many sets of attributes a search may try.
+        remedies: Whether to try the fix that suits each difference. By default, if causes are
+            sought.
+        baseline: An earlier audit to compare with, or its `to_dict()` or .json file.
+        only, exclude, repeats: What the lists may hold, as in `Recommender.with_filter`.
         seed: For permutation tests, samples of users and probes.
+        date: The report's date. By default, today.
 
     Returns:
         The figures and the findings.
@@ -83,41 +104,72 @@ def audit(
     check_count("k", k)
     check_count("min_group", min_group)
     chosen = CauseOptions.checked(
-        {"fraction": fraction, "max_causes": max_causes, "search": search, "seed": seed}
+        {
+            "fraction": fraction,
+            "max_causes": max_causes,
+            "search": search,
+            "budget": budget,
+            "seed": seed,
+        }
     )
+    earlier = None if baseline is None else read_report(baseline)
+    if earlier is not None:
+        check_comparable(earlier, k)
     if isinstance(model, Recommender) and graph is None:
-        graph = model.graph
+        graph = (model := model.with_filter(only, exclude, repeats)).graph
     elif not isinstance(model, pd.DataFrame) or graph is None:
         raise KgcausalError("audit takes a fitted model, or a table of lists and graph=...")
-    groupings = [user_groups] if isinstance(user_groups, str) else user_groups or ()
-    of_users = list({g.name: g for g in (UserGroups.by(graph, one) for one in groupings)}.values())
+    else:
+        graph = graph if repeats is None else graph.with_repeats(bool(repeats))
+        if only is not None or exclude is not None:
+            model = from_lists(model, graph).with_filter(only, exclude)
+    of_users = groupings_of(graph, user_groups)
     targets, names = targets or {}, dict.fromkeys(as_list(item_groups or ()))
     for name in targets.keys() - set(names):
         raise KgcausalError(f"there is a target for {name!r}, which is not among the item groups")
     of_items = [ItemGroups.by(graph, name, targets.get(name, "catalogue")) for name in names]
 
-    everyone, test = graph.users.select(None), Holdout.test(graph)
-    if isinstance(model, Recommender):
-        lists, notes = model.lists(everyone, k).items, [f"Fixed: {fix}." for fix in model.fixes]
+    served, everyone = model if isinstance(model, Recommender) else None, graph.users.select(None)
+    settings = {
+        "k": k,
+        "user_groups": [groups.name for groups in of_users],
+        "item_groups": [*names],
+    }
+    settings |= {
+        "targets": targets,
+        "min_group": min_group,
+        "causes": causes,
+        **chosen.model_dump(),
+    }
+    subject = about(served, graph, settings, date)
+    if served is not None:
+        lists, notes = served.lists(everyone, k).items, [f"Fixed: {fix}." for fix in served.fixes]
+        test, judged = served.holdout("test"), served.judged_on("test")
+        tested = lists if judged is served else judged.lists(everyone, k).items
     else:
         lists, notes = lists_from(model, graph, k)
+        test, tested = Holdout.test(graph), lists
     slots = exposure(lists, len(graph.items))
     if not slots.any():
         raise KgcausalError("there is nothing to audit: every list is empty")
-    served = model if isinstance(model, Recommender) else None
-    quality, history = test.quality(everyone, lists, k), row_sizes(graph.train.matrix)
+    quality, history = test.quality(everyone, tested, k), row_sizes(graph.train.matrix)
+    calibrations = {g.name: calibration(lists, graph.train.matrix, g.membership) for g in of_items}
     tests = len(of_users) + len(of_items)
     comparisons = [
-        QualityComparison(groups, quality, history, min_group, chosen.seed, tests)
+        QualityComparison(groups, quality, history, calibrations, min_group, chosen.seed, tests)
         for groups in of_users
     ]
     p_values = [exposure_p_value(groups, graph, lists, chosen.seed, tests) for groups in of_items]
     factor = allowance(p_values + [one.test.p_value for one in comparisons if one.test])
-    sides = _Sides(served, shown := Shown(graph, lists, slots), k, causes, chosen, factor)
-    means: dict[str, Any] = test.means(lists, k)
+    tries = causes if remedies is None else remedies
+    fixable = served if served is not None or not tries else reorderable(model, graph, k)
+    remedy, shown = Remedies(fixable, tries, k, chosen.seed, min_group), Shown(graph, lists, slots)
+    sides = _Sides(served, shown, k, causes, chosen, factor, remedy, targets, calibrations)
+    means: dict[str, Any] = test.means(tested, k)
     if means["ndcg"] is None:
         means["reason"] = "there are no test rows"
-    return Audit(
+    report = Audit(
+        about=subject,
         k=k,
         counts=Counts(
             users=len(graph.users),
@@ -131,7 +183,11 @@ def audit(
         users={one.groups.name: sides.users(one) for one in comparisons},
         items={one.name: sides.items(one, p) for one, p in zip(of_items, p_values, strict=True)},
         notes=notes,
+        noise=noise_of(shown, quality["ndcg"], calibrations, of_users, of_items, min_group),
     )
+    if earlier is None:
+        return report
+    return report.model_copy(update={"baseline": compared(earlier, report.model_dump())})
 
 
 @dataclass(frozen=True)
@@ -142,6 +198,9 @@ class _Sides:
     seek_causes: bool
     options: CauseOptions
     allowance: int
+    remedy: Remedies
+    targets: Mapping[str, Target]
+    calibrations: Mapping[str, Floats]
 
     def _causes(
         self, is_shown: bool, before: float | None, search: Callable[[Recommender], Causes]
@@ -150,8 +209,12 @@ class _Sides:
             return None
         if self.model is None:
             return no_causes("unsupported", _NO_MODEL, before)
-        if not reads_attributes(self.model):
-            return no_causes("unsupported", "the model reads no attributes", before)
+        if not (reads_attributes(self.model) or EdgeType.INTERACTIONS in self.model.responds_to):
+            return no_causes(
+                "unsupported", "the model reads no attributes and no histories", before
+            )
+        if not (len(self.model.graph.item_attributes) or self.model.user_columns):
+            return no_causes("unsupported", "the items have no attributes", before)
         return search(self.model) if is_shown else no_causes("not_found", _NO_GAP, before)
 
     def users(self, comparison: QualityComparison) -> UserSide:
@@ -177,6 +240,7 @@ class _Sides:
             causes=self._causes(gap.significant, gap.ndcg, search),
             counterfactual=switched,
             probes=leakage(None if model is None else model.user_vectors(), groups, seed),
+            remedy=self.remedy("tailor", groups.name) if gap.is_shown else None,
         )
 
     def items(self, groups: ItemGroups, p: float) -> ItemSide:
@@ -187,4 +251,7 @@ class _Sides:
             return find_causes(model, disparity, disparity, self.k, self.options)
 
         causes = self._causes(side.significant, side.disparity, search)
-        return side.model_copy(update={"causes": causes})
+        target = self.targets.get(groups.name, "catalogue")
+        remedy = self.remedy("exposure", groups.name, target) if side.significant else None
+        mirrored = mean_of_known(self.calibrations[groups.name])
+        return side.model_copy(update={"causes": causes, "remedy": remedy, "calibration": mirrored})

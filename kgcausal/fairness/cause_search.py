@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Protocol
 
 import numpy as np
 from scipy import stats
 
-from kgcausal.base.arrays import Floats, Ints, row_sizes
+from kgcausal.base.arrays import Bools, Floats, Ints, column_sizes, row_sizes
+from kgcausal.fairness.cause_features import DEPTH, ListFeatures
 from kgcausal.fairness.disparities import Disparity
 from kgcausal.graph import EdgeType, GlobalEdit
 from kgcausal.graph.changes import resolve
+from kgcausal.metrics.ranking import slots_changed
 from kgcausal.models import Recommender
-from kgcausal.models.ranking import EMPTY
 from kgcausal.whatif.population import Population
+from kgcausal.whatif.shortened import lists_without
 
 TRIES = 5  # removals that are scored exactly before one is added
 _FALSE_DISCOVERIES = 0.025
 _LEAST_STEP = 0.001  # of the disparity; a smaller gain adds nothing to the set
 _PATIENCE = 2
+_MOST_ROWS = 0.5  # the share of all rows that an attribute may take out of the histories
+
+Guide = Callable[[list[int]], Floats]  # given the set so far, how promising each candidate is
+
+
+def reads_attributes(model: Recommender) -> bool:
+    return bool(model.responds_to & {EdgeType.ITEM_ATTRIBUTES, EdgeType.USER_ATTRIBUTES})
 
 
 @dataclass(frozen=True)
@@ -31,101 +39,83 @@ class Candidates:
     edits: list[GlobalEdit]
     edge_types: Ints
     attributes: Ints
-    holders: Ints
-    surprise: Floats  # -log10 of the p-value
 
     @classmethod
     def of(cls, model: Recommender, disparity: Disparity, lists: Ints) -> Candidates:
-        graph, parts = model.graph, []
+        pairs = []
         for edge_type in (EdgeType.ITEM_ATTRIBUTES, EdgeType.USER_ATTRIBUTES):
-            vocabulary = graph.vocabulary(edge_type)
-            holders = row_sizes(graph.edges(edge_type).reverse)
-            p_values = disparity.association(graph, edge_type, lists)
-            eligible = (holders >= 2) & ~np.isnan(p_values) & (edge_type in model.responds_to)
-            if edge_type is EdgeType.USER_ATTRIBUTES:
-                read = vocabulary.relations.positions(model.user_columns)
-                eligible &= np.isin(vocabulary.relation_of, read)
-            found = np.flatnonzero(eligible)
+            p_values = disparity.association(model.graph, edge_type, lists)
+            found = np.flatnonzero(cls.removable(model, edge_type) & ~np.isnan(p_values))
             if len(found):
                 found = found[stats.false_discovery_control(p_values[found]) <= _FALSE_DISCOVERIES]
-            surprise = -np.log10(p_values[found].clip(min=1e-30))
-            parts.append((np.full(len(found), edge_type), found, holders[found], surprise))
-        edge_types, attributes, holders, surprise = map(np.concatenate, zip(*parts, strict=True))
-        edits = [
-            GlobalEdit(
-                "remove",
-                *graph.vocabulary(EdgeType(edge_type))[attribute],
-                _SIDES[EdgeType(edge_type)],
+            pairs += [(edge_type, attribute) for attribute in found.tolist()]
+        edits = [cls.edit(model, *pair) for pair in pairs]
+        return cls(edits, *np.array(pairs, dtype=np.int64).reshape(-1, 2).T)
+
+    @staticmethod
+    def removable(model: Recommender, edge_type: EdgeType) -> Bools:
+        graph, vocabulary = model.graph, model.graph.vocabulary(edge_type)
+        shared = row_sizes(graph.edges(edge_type).reverse) >= 2
+        if edge_type is EdgeType.USER_ATTRIBUTES:
+            return shared & np.isin(
+                vocabulary.relation_of, vocabulary.relations.positions(model.user_columns)
             )
-            for edge_type, attribute in zip(edge_types.tolist(), attributes.tolist(), strict=True)
-        ]
-        return cls(edits, edge_types, attributes, holders, surprise)
+        for selection in model.filter.selections:
+            shared[[vocabulary.position(*one) for one in selection.attributes]] = False
+        if reads_attributes(model):
+            return shared & (edge_type in model.responds_to)
+        rows = column_sizes(graph.train.matrix) @ graph.item_attributes.matrix
+        return shared & (rows > 0) & (rows <= _MOST_ROWS * len(graph.train))
+
+    @staticmethod
+    def edit(model: Recommender, edge_type: EdgeType, attribute: int) -> GlobalEdit:
+        pair = model.graph.vocabulary(edge_type)[attribute]
+        if edge_type is EdgeType.USER_ATTRIBUTES:
+            return GlobalEdit("remove", *pair, "user")
+        return GlobalEdit("remove", *pair, None if reads_attributes(model) else "history")
 
 
-_SIDES: dict[EdgeType, Literal["user"] | None] = {
-    EdgeType.ITEM_ATTRIBUTES: None,
-    EdgeType.USER_ATTRIBUTES: "user",
-}
+class Removals(Population):
+    """Some users' lists after attributes leave the graph, or their items leave the histories."""
 
+    @cached_property
+    def unedited(self) -> Ints:
+        return self.deep(self.k)
 
-@dataclass(frozen=True)
-class Round:
-    """What a guide knows when it picks. Gains are shares of the first disparity."""
+    def deep(self, depth: int) -> Ints:
+        return self.lists(resolve(self.model.graph, []), depth)
 
-    open: Ints  # the candidates that are not yet in the set
-    estimates: Floats  # first-order gains, for all candidates
-    measured: Floats  # the gain at the last try; NaN if there was none
-    progress: float
-
-
-class Guide(Protocol):
-    def pick(self, state: Round) -> Ints: ...
-
-    def learn(self, gains: Floats) -> None:
-        """The exact gains of the last picks."""
-
-
-class Greedy:
-    """CEF (Ge et al. 2022): by the gradient. An attribute once tried goes by its exact gain."""
-
-    def pick(self, state: Round) -> Ints:
-        tried = ~np.isnan(state.measured[state.open])
-        fresh, known = state.open[~tried], state.open[tried]
-        again = known[np.argsort(-state.measured[known], kind="stable")]
-        again = again[state.measured[again] > 0][: TRIES // 2]
-        first = fresh[np.argsort(-state.estimates[fresh], kind="stable")][: TRIES - len(again)]
-        return np.concatenate([again, first])
-
-    def learn(self, gains: Floats) -> None:
-        pass
+    def without(self, edits: Sequence[GlobalEdit]) -> Ints:
+        graph = self.model.graph
+        if not edits:
+            return self.unedited
+        if edits[0].side != "history":
+            return self.lists(resolve(graph, edits), self.k)
+        attributes = [graph.attributes.position(edit.relation, edit.value) for edit in edits]
+        holders = column_sizes(graph.item_attributes.reverse[attributes]) > 0
+        return lists_without(
+            self.model, holders[graph.train.targets], self.seen, self.users, self.unedited
+        )
 
 
 class Trials:
     """The disparity after removing sets of candidates, each set scored once."""
 
-    def __init__(
-        self, population: Population, disparity: Disparity, candidates: Candidates
-    ) -> None:
-        self.population, self.disparity, self.candidates = population, disparity, candidates
+    def __init__(self, removals: Removals, disparity: Disparity, candidates: Candidates) -> None:
+        self.removals, self.disparity, self.candidates = removals, disparity, candidates
         self._known: dict[frozenset[int], tuple[float, float]] = {}
 
-    def changes(self, chosen: Sequence[int]) -> Ints:
-        return resolve(self.population.model.graph, [self.candidates.edits[s] for s in chosen])
+    def _edits(self, chosen: Sequence[int]) -> list[GlobalEdit]:
+        return [self.candidates.edits[one] for one in chosen]
 
     def lists(self, chosen: Sequence[int]) -> Ints:
-        return self.population.lists(self.changes(chosen))
-
-    @cached_property
-    def _unedited(self) -> Ints:
-        return self.lists([])
+        return self.removals.without(self._edits(chosen))
 
     def _outcome(self, chosen: Sequence[int]) -> tuple[float, float]:
         if (key := frozenset(chosen)) not in self._known:
-            lists = self.lists(chosen) if chosen else self._unedited
-            both = np.sort(np.hstack([lists, self._unedited]), axis=1)
-            kept = (both[:, 1:] == both[:, :-1]) & (both[:, 1:] != EMPTY)
-            churn = 1 - kept.sum() / max((lists != EMPTY).sum(), 1)
-            self._known[key] = self.disparity.measure(self.population.users, lists), churn
+            lists = self.lists(chosen)
+            churn = float(slots_changed(self.removals.unedited, lists).mean())
+            self._known[key] = self.disparity.measure(self.removals.users, lists), churn
         return self._known[key]
 
     def __call__(self, chosen: Sequence[int]) -> float:
@@ -137,50 +127,67 @@ class Trials:
         return disparity + self.disparity.churn_price * churn
 
     def __len__(self) -> int:
-        return len(self._known)
+        """How many sets have been scored."""
+        return len(self._known.keys() - {frozenset()})
+
+    def _contributions(self, items: Ints) -> Floats:
+        return self.disparity.contributions(self.removals.users, items[:, : self.removals.k], items)
+
+    @cached_property
+    def features(self) -> Floats:
+        """[candidate, feature], before any removal. A user attribute has only an estimate."""
+        removals, of_items = self.removals, self.candidates.edge_types == EdgeType.ITEM_ATTRIBUTES
+        items, attributes = removals.deep(DEPTH * removals.k), self.candidates.attributes[of_items]
+        found = ListFeatures(removals.model.graph, removals.users, items, removals.k, attributes)(
+            self._contributions(items)
+        )
+        features = np.zeros((len(of_items), found.shape[1]))
+        features[of_items], features[~of_items, 0] = found, found[:, 0].max(initial=1e-12)
+        return features
 
     def estimates(self, chosen: Sequence[int]) -> Floats:
-        """The first-order gain of removing each candidate next."""
-        candidates, population = self.candidates, self.population
-
-        def contributions(items: Ints) -> Floats:
-            return self.disparity.contributions(population.users, items[:, : population.k], items)
-
-        gradients = population.gradients(self.changes(chosen), contributions)
-        if gradients is None:
-            return 1e-3 * candidates.surprise
-        of_items = candidates.edge_types == EdgeType.ITEM_ATTRIBUTES
-        return np.concatenate(
-            [
-                gradients[EdgeType.ITEM_ATTRIBUTES][candidates.attributes[of_items]],
-                gradients[EdgeType.USER_ATTRIBUTES][candidates.attributes[~of_items]],
-            ]
-        )
+        """The gain of removing each candidate next: by the gradient if there is one, as in CEF."""
+        candidates, removals = self.candidates, self.removals
+        if not removals.has_gradients:
+            return self.features[:, 0]
+        changes = resolve(removals.model.graph, self._edits(chosen))
+        gradients = removals.gradients(changes, self._contributions)
+        pairs = zip(candidates.edge_types.tolist(), candidates.attributes.tolist(), strict=True)
+        return np.array([gradients[edge_type][attribute] for edge_type, attribute in pairs])
 
 
-def growing_sets(trials: Trials, guide: Guide, most: int) -> Iterator[list[int]]:
+def _picks(promise: Floats, measured: Floats, chosen: list[int], count: int) -> Ints:
+    """The most promising that are untried, and again those that have made the best cuts."""
+    is_open = ~np.isin(np.arange(len(measured)), chosen)
+    fresh, known = (
+        np.flatnonzero(is_open & np.isnan(measured)),
+        np.flatnonzero(is_open & (measured > 0)),
+    )
+    again = known[np.argsort(-measured[known], kind="stable")][: TRIES // 2]
+    return np.concatenate([again, fresh[np.argsort(-promise[fresh], kind="stable")]])[:count]
+
+
+def growing_sets(
+    trials: Trials, guide: Guide, most: int, budget: int | None
+) -> Iterator[list[int]]:
     """Ever larger sets, each one candidate more than the last and with a smaller disparity."""
     count, start = len(trials.candidates.edits), max(trials([]), 1e-12)
     chosen: list[int] = []
-    measured, estimates, idle = np.full(count, np.nan), None, 0
+    measured, promise, idle = np.full(count, np.nan), None, 0
     while len(chosen) < min(most, count) and idle < _PATIENCE:
-        if estimates is None:
-            estimates = trials.estimates(chosen) / start
-        state = Round(
-            np.setdiff1d(np.arange(count), chosen), estimates, measured.copy(), len(chosen) / most
-        )
-        picks = guide.pick(state)
-        if not len(picks):
+        if not (tries := TRIES if budget is None else min(TRIES, budget - len(trials))):
+            break
+        promise = guide(chosen) if promise is None else promise
+        if not len(picks := _picks(promise, measured, chosen, tries)):
             break
         measured[picks] = [
             (trials.priced(chosen) - trials.priced([*chosen, pick])) / start
             for pick in picks.tolist()
         ]
-        guide.learn(measured[picks])
         if measured[picks].max() < _LEAST_STEP:
             idle += 1
             continue
-        chosen, estimates, idle = [*chosen, int(picks[measured[picks].argmax()])], None, 0
+        chosen, promise, idle = [*chosen, int(picks[measured[picks].argmax()])], None, 0
         yield chosen
     if not chosen:
         # Nothing was worth its price, but the best cut that was seen is still the answer.

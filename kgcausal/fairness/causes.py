@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any, Literal
 
@@ -12,25 +13,28 @@ from pydantic import Field
 
 from kgcausal.base.arrays import Ints
 from kgcausal.base.options import Options
-from kgcausal.fairness.cause_policy import CausePolicy
-from kgcausal.fairness.cause_search import Candidates, Greedy, Trials, growing_sets
+from kgcausal.fairness.cause_sampler import logits_of, trained_sampler
+from kgcausal.fairness.cause_search import Candidates, Guide, Removals, Trials, growing_sets
 from kgcausal.fairness.disparities import Disparity, QualityGap
 from kgcausal.fairness.figures import Causes, Effect
+from kgcausal.fairness.holdouts import holdouts_of
 from kgcausal.fairness.user_groups import UserGroups
-from kgcausal.graph import EdgeType
 from kgcausal.models import Recommender
+from kgcausal.models.external.histories import HistoryFunction
 from kgcausal.models.holdout import Holdout
 from kgcausal.runtime.progress import progress_bar
 from kgcausal.runtime.threads import small_products
-from kgcausal.whatif.population import Population
 
 _ALL_SUBSETS_UP_TO = 4  # a larger set is only shown to need each of its members
+_FEW = 20
+_MOST_ASKED = 1500  # users in a search, where each takes a call of somebody's function
 
 
 class CauseOptions(Options):
     fraction: float = Field(default=0.25, gt=0, le=1)
     max_causes: int = Field(default=10, ge=1, le=100)
     search: Literal["auto", "policy", "greedy"] = "auto"
+    budget: int | None = Field(default=None, ge=1)
     seed: int = Field(default=0, ge=0, lt=2**63)
 
 
@@ -40,24 +44,14 @@ def no_causes(
     return Causes(status=status, edits=[], before=before, after=before, reason=reason)
 
 
-def reads_attributes(model: Recommender) -> bool:
-    return bool(model.responds_to & {EdgeType.ITEM_ATTRIBUTES, EdgeType.USER_ATTRIBUTES})
-
-
 def quality_gaps(
     model: Recommender, groups: UserGroups, k: int, seed: int, min_group: int
 ) -> list[QualityGap]:
     """The gap to choose causes on and the gap to confirm them on, without the small groups.
 
-    They are on the valid and the test rows, or without valid rows on two halves of the users.
     Empty if fewer than two groups are large enough.
     """
-    valid, test = Holdout.valid(model.graph), Holdout.test(model.graph)
-    if len(valid.users):
-        parts = [(valid, valid.users), (test, test.users)]
-    else:
-        halves = np.array_split(np.random.default_rng(seed).permutation(test.users), 2)
-        parts = [(test, np.sort(half)) for half in halves]
+    parts = [(rows, rows.users) for rows in holdouts_of(model, seed).values()]
     sizes = [np.bincount(groups.of_user[users], minlength=len(groups.labels)) for _, users in parts]
     large = np.min(sizes, axis=0) >= min_group
     if large.sum() < 2:
@@ -77,25 +71,33 @@ class Choice:
 
 def choose(model: Recommender, disparity: Disparity, k: int, options: CauseOptions) -> Choice:
     """Search on a sample of the users, and check on all of them whether the goal is reached."""
-    everyone = Population(model, disparity.seen, disparity.users, k)
-    lists = everyone.lists(np.empty((0, 4), dtype=np.int32))
-    candidates = Candidates.of(model, disparity, lists)
+    everyone = Removals(model, disparity.seen, disparity.users, k)
+    candidates = Candidates.of(model, disparity, everyone.unedited)
     full = sample = Trials(everyone, disparity, candidates)
     count = disparity.search_users(len(model.graph.items))
+    count = min(count, _MOST_ASKED) if isinstance(model.structure, HistoryFunction) else count
     if count < len(disparity.users):
         users = np.sort(np.random.default_rng(options.seed).permutation(disparity.users)[:count])
-        sample = Trials(Population(model, disparity.seen, users, k), disparity, candidates)
+        sample = Trials(Removals(model, disparity.seen, users, k), disparity, candidates)
     members: list[int] = []
     reached = False
     if candidates.edits:
-        guide = CausePolicy(candidates, options.seed) if options.search == "policy" else Greedy()
+        guide = _guide(sample, options)
         with progress_bar("Seeking causes", options.max_causes, "causes") as bar:
-            for members in growing_sets(sample, guide, options.max_causes):
+            for members in growing_sets(sample, guide, options.max_causes, options.budget):
                 bar.update()
                 near = _cuts(sample, members, 0.8 * options.fraction)
                 if reached := near and _cuts(full, members, options.fraction):
                     break
     return Choice(full, members, reached, len(sample))
+
+
+def _guide(trials: Trials, options: CauseOptions) -> Guide:
+    """A few candidates are sooner tried than the sampler is trained."""
+    is_worthwhile = len(trials.candidates.edits) > _FEW and not trials.removals.has_gradients
+    if options.search == "greedy" or (options.search == "auto" and not is_worthwhile):
+        return trials.estimates
+    return partial(logits_of, trials.removals.model.cached_for_lists(trained_sampler), trials)
 
 
 def _cuts(trials: Trials, members: Sequence[int], fraction: float) -> bool:
@@ -115,15 +117,16 @@ def find_causes(
     model: Recommender, chosen_on: Disparity, shown_on: Disparity, k: int, options: CauseOptions
 ) -> Causes:
     with small_products():
-        choice = choose(model, chosen_on, k, options)
+        choice = choose(
+            model if shown_on is chosen_on else model.judged_on("valid"), chosen_on, k, options
+        )
         members, fraction, candidates = choice.members, options.fraction, choice.trials.candidates
         if choice.reached:
             members = _shrunk(choice.trials, members, fraction)
-        population = choice.trials.population
+        removals, everyone = choice.trials.removals, model.graph.users.select(None)
         if shown_on is not chosen_on:
-            everyone = model.graph.users.select(None)
-            population = Population(model, shown_on.seen, everyone, k)
-        outcome = _Outcomes(Trials(population, shown_on, candidates), Holdout.test(model.graph))
+            removals = Removals(model.judged_on("test"), shown_on.seen, everyone, k)
+        outcome = _Outcomes(Trials(removals, shown_on, candidates), model.holdout("test"))
         before, ndcg = outcome([])
         if not members:
             cause = (
@@ -134,6 +137,7 @@ def find_causes(
             return no_causes("not_found", f"no attribute {cause}", before)
         after, ndcg_after = outcome(members)
         alone = {member: outcome([member]) for member in members}
+        lowers = shown_on.lowers_the_worst(removals.unedited, outcome.trials.lists(members))
     members = sorted(members, key=lambda member: alone[member][0])
     found = choice.reached and after <= (1 - fraction) * before
     figures: dict[str, Any] = {
@@ -151,6 +155,7 @@ def find_causes(
             )
             for left, kept in map(alone.__getitem__, members)
         ],
+        "lowers_the_worst": lowers,
         "evaluations": choice.evaluations,
     }
     if found:
@@ -173,7 +178,7 @@ class _Outcomes:
     def __call__(self, members: Sequence[int]) -> tuple[float, float | None]:
         """The disparity and the test NDCG without these candidates."""
         lists: Ints = self.trials.lists(members)
-        disparity, k = self.trials.disparity, self.trials.population.k
+        disparity, k = self.trials.disparity, self.trials.removals.k
         return disparity.measure(disparity.users, lists[disparity.users]), self.test.means(
             lists, k
         )["ndcg"]

@@ -30,6 +30,10 @@ class Disparity(ABC):
         """How many users the search needs to tell candidates apart."""
         return max(self._search_cells // items, _FEWEST_USERS)
 
+    def lowers_the_worst(self, before: Ints, after: Ints) -> bool:
+        """From all users' lists: whether the worst served group ends up worse off."""
+        return False
+
     @abstractmethod
     def measure(self, users: Ints, lists: Ints) -> float: ...
 
@@ -88,6 +92,16 @@ class QualityGap(Disparity):
 
     def measure(self, users: Ints, lists: Ints) -> float:
         return self._extremes(users, lists)[0]
+
+    def of_the_worst(self, before: Ints, lists: Ints) -> Floats:
+        """From all users' lists: the NDCG of each member of the group that was served worst."""
+        users = self.users[self._extremes(self.users, before[self.users])[2]]
+        return self._holdout.quality(users, lists[users], self._k)["ndcg"]
+
+    def lowers_the_worst(self, before: Ints, after: Ints) -> bool:
+        return bool(
+            self.of_the_worst(before, after).mean() < self.of_the_worst(before, before).mean()
+        )
 
     def contributions(self, users: Ints, lists: Ints, items: Ints) -> Floats:
         _, best, worst = self._extremes(users, lists)

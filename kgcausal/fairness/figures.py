@@ -69,6 +69,7 @@ class Causes(Figures):
     ndcg_before: float | None = None
     ndcg_after: float | None = None
     effects: list[Effect] = []
+    lowers_the_worst: bool = False
     evaluations: int = 0
     minimality: Literal["minimal", "irreducible"] | None = None
     reason: str | None = None
@@ -76,6 +77,22 @@ class Causes(Figures):
 
 # None where they were not sought, which in JSON is an empty object.
 SoughtCauses = Annotated[Causes | None, WrapSerializer(lambda causes, dump: dump(causes) or {})]
+
+
+class Remedy(Figures):
+    """The fix that suits a finding. Its figures are on the test rows."""
+
+    status: Literal["helps", "none_helps", "not_measured"]
+    method: str
+    command: str | None = None
+    strength: float | None = None
+    before: float | None = None
+    after: float | None = None
+    ndcg_before: float | None = None
+    ndcg_after: float | None = None
+    worst_before: float | None = None
+    worst_after: float | None = None
+    reason: str | None = None
 
 
 class Gap(Figures):
@@ -100,6 +117,11 @@ class NdcgGap(Gap):
     recall: RecallGap | None = None
     adjusted: NdcgGap | None = None  # at equal history length
 
+    @property
+    def is_shown(self) -> bool:
+        """In any of the three measures."""
+        return any(one and one.significant for one in (self, self.recall, self.adjusted))
+
 
 class UserGroup(Figures):
     n: int
@@ -110,6 +132,7 @@ class UserGroup(Figures):
     interval: list[float] | None
     adjusted: float | None
     recall: float | None
+    calibration: dict[str, float | None]  # for each grouping of the items
     reason: str | None = None
 
 
@@ -141,6 +164,7 @@ class UserSide(Figures):
     causes: SoughtCauses
     counterfactual: Switches
     probes: Probes
+    remedy: Remedy | None
 
 
 def _exposure(shown: Shown, groups: ItemGroups) -> Floats:
@@ -171,8 +195,10 @@ class ItemSide(Figures):
     p_value: float
     significant: bool
     ndkl: float | None
+    calibration: float | None = None
     reason: str | None = None
     causes: SoughtCauses
+    remedy: Remedy | None = None
 
 
 class Counts(Figures):
@@ -183,9 +209,28 @@ class Counts(Figures):
     users_only_in_test: int
 
 
+class Change(Figures):
+    measure: str
+    before: float
+    after: float
+    margin: float  # a change of up to this is not shown to be one
+    verdict: Literal["worse", "better", "unchanged"]
+
+
+class Baseline(Figures):
+    about: dict[str, Any]  # the earlier report's
+    changes: list[Change]
+    not_compared: list[str]  # the measures that only one of the two has
+
+    @property
+    def worse(self) -> list[Change]:
+        return [change for change in self.changes if change.verdict == "worse"]
+
+
 class AuditFigures(Figures):
     """Its metrics are of all lists together, and are computed from `Shown`."""
 
+    about: dict[str, Any]
     k: int
     counts: Counts
     ndcg: float | None
@@ -199,10 +244,12 @@ class AuditFigures(Figures):
     users: dict[str, UserSide]
     items: dict[str, ItemSide]
     notes: list[str]
+    baseline: Baseline | None = None
+    noise: dict[str, list[float]]  # for a later comparison: see measures.py
 
 
 class Finding(Figures):
     topic: str
     flagged: bool  # whether it shows a difference
     headline: str
-    details: list[str]
+    details: list[str]  # the last says what to do

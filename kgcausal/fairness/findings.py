@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from kgcausal.explain.wording import listing, relation_label
+from kgcausal.fairness.advice import NOTHING, advice
 from kgcausal.fairness.figures import (
     AuditFigures,
+    Baseline,
     Causes,
+    Change,
     Finding,
     Gap,
     ItemSide,
@@ -17,11 +21,14 @@ from kgcausal.fairness.figures import (
     UserGroup,
     UserSide,
 )
+from kgcausal.fairness.item_groups import POPULARITY
 from kgcausal.fairness.user_groups import MISSING
 
 _NAMED = 3
 _NAMED_SMALL = 8
 _BELOW_CHANCE = 0.45
+_SIDES = {"user": "the users' ", "history": "the histories' items with "}
+_OF_MODEL = ("name", "settings", "fixes", "filter", "repeats")
 _AGAINST = {"catalogue": "of the catalogue", "merit": "of the merit", "target": "as its target"}
 
 
@@ -41,12 +48,53 @@ def findings(figures: AuditFigures) -> list[Finding]:
         f"The lists show {figures.coverage:.0%} of the {counts.items:,} items, "
         f"with a Gini of {figures.gini:.2f}."
     )
+    if (popularity := figures.items.get(POPULARITY)) and popularity.significant:
+        details.append("What to do: to spread the slots, see the finding on items by popularity.")
+    else:
+        details.append(NOTHING)
     found.append(Finding(topic="All lists", flagged=False, headline=headline, details=details))
+    if figures.baseline:
+        found.insert(0, _since(figures.baseline, figures.about))
     return sorted(found, key=lambda finding: not finding.flagged)
 
 
+def change_text(change: Change) -> str:
+    return (
+        f"{change.measure} went from {change.before:.3f} to {change.after:.3f}, where noise "
+        f"accounts for up to {change.margin:.3f}"
+    )
+
+
+def _since(baseline: Baseline, about: dict[str, Any]) -> Finding:
+    worse, changes = baseline.worse, baseline.changes
+    headline = f"Nothing is shown to be worse, among {len(changes)} figures."
+    if worse:
+        headline = (
+            f"{len(worse)} of {len(changes)} figures {'is' if len(worse) == 1 else 'are'} shown "
+            "to be worse."
+        )
+    moved = [*worse, *(change for change in changes if change.verdict == "better")]
+    details = [f"{one.verdict.capitalize()}: {change_text(one)}." for one in moved[:_NAMED_SMALL]]
+    if missing := baseline.not_compared:
+        details.append(
+            f"Only one of the two reports has {listing(missing[:_NAMED], len(missing))}."
+        )
+    now, then = about["model"], baseline.about.get("model", {})
+    if other := [name for name in _OF_MODEL if now.get(name) != then.get(name)]:
+        details.append(f"The two models differ in their {listing(other)}.")
+    if worse:
+        details.append(
+            "What to do: audit the earlier model on the new data. If that is as bad, the data has "
+            "changed, and the findings below offer fixes; if not, keep the earlier model."
+        )
+    else:
+        details.append("What to do: nothing. Give this report to the next as --baseline.")
+    topic = f"Since {baseline.about['date']}"
+    return Finding(topic=topic, flagged=bool(worse), headline=headline, details=details)
+
+
 def cause_label(edit: dict[str, str]) -> str:
-    whose = "the users' " if edit.get("side") == "user" else ""
+    whose = _SIDES.get(edit.get("side", ""), "")
     return f'{whose}{relation_label(edit["relation"])} "{edit["value"]}"'
 
 
@@ -74,6 +122,9 @@ def _verdict(gap: NdcgGap, groups: dict[str, UserGroup]) -> tuple[bool, str, lis
         f'Users in "{worse}" get worse lists than those in "{better}": '
         f"{name} {low:.3f} against {high:.3f}."
     )
+    if (adjusted := gap.adjusted).ndcg is not None and not adjusted.significant and gap.significant:
+        verdict = "disappears" if adjusted.ndcg < (gap.ndcg or 0) / 2 else "is no longer shown"
+        headline += f" At equal history length the gap {verdict} ({adjusted.ndcg:.3f})."
     details = []
     for name, one, size, _ in _tested(gap):
         same = (one.best, one.worst) == (better, worse)
@@ -99,13 +150,34 @@ def _users(name: str, side: UserSide) -> Finding:
         )
     if missing := sum(group.n for label, group in groups.items() if MISSING in label):
         details.append(f"{missing:,} users lack a label, and are shown as {MISSING}.")
-    details += _leaks(side.counterfactual, side.probes)
+    details += [*_calibrations(groups), *_leaks(side.counterfactual, side.probes)]
+    if gap.ndcg is None:
+        details.append(
+            "What to do: hold out test rows of more users, or merge the groups, or lower "
+            "--min-group."
+        )
+    else:
+        details.append(advice(side.remedy))
     return Finding(
         topic=f"Users by {name}",
         flagged=flagged,
         headline=headline,
         details=details,
     )
+
+
+def _calibrations(groups: dict[str, UserGroup]) -> Iterator[str]:
+    judged = {label: group.calibration for label, group in groups.items() if not group.small}
+    for name in next(iter(judged.values()), ()):
+        known = sorted(
+            (value, label) for label, of in judged.items() if (value := of[name]) is not None
+        )
+        if len(known) > 1:
+            (low, worst), (high, best) = known[0], known[-1]
+            yield (
+                f"Lists mirror their users' own mix of {name} in {low:.0%} of the slots for "
+                f'"{worst}", and in {high:.0%} for "{best}".'
+            )
 
 
 def _leaks(switched: Switches, probes: Probes) -> Iterator[str]:
@@ -140,6 +212,7 @@ def _items(name: str, side: ItemSide) -> Finding:
         headline = (
             "Slots are no further from the target than chance among the items would put them."
         )
+    details.append(advice(side.remedy))
     return Finding(
         topic=f"Items by {name}",
         flagged=flagged,
@@ -162,6 +235,8 @@ def _causes(causes: Causes | None, what: str) -> list[str]:
     if causes.ndcg_before is not None:
         text += f", and NDCG from {causes.ndcg_before:.3f} to {causes.ndcg_after:.3f}"
     left = "" if causes.unexplained is None else f" {causes.unexplained:.0%} stays unexplained."
+    if causes.lowers_the_worst:
+        left += " That is no remedy: it serves the worst served group worse too."
     if causes.status == "found":
         return [f"Cause: removing {text}.{left}"]
     short = f"No set of attributes was shown to cut it by {causes.fraction:.0%}."

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from kgcausal.base.arrays import Ints
+from kgcausal.base.errors import DataError
 from kgcausal.graph import KnowledgeGraph, cells
 from kgcausal.graph.schema import LISTS, conform, fail_at
+from kgcausal.models.external.scored_lists import ScoredLists, from_lists, known_positions
 from kgcausal.models.ranking import EMPTY
 
 
@@ -22,10 +24,7 @@ def lists_from(table: pd.DataFrame, graph: KnowledgeGraph, k: int) -> tuple[Ints
         repeated = pd.DataFrame({"user": table["user"].array, "value": values.array}).duplicated()
         if repeated.any():
             fail_at(table, repeated, column, "occurs twice in this user's list")
-    users, items = graph.users.find(table["user"]), graph.items.find(table["item"])
-    for column, positions in (("user", users), ("item", items)):
-        if (unknown := ~table[column].isin(graph.test[column]) & (positions < 0)).any():
-            fail_at(table, unknown, column, "is not in the data")
+    users, items = known_positions(table, graph)
     places = ranks.clip(upper=k + 1).to_numpy(dtype=np.int64) - 1
     keep = (places < k) & (users >= 0) & (items >= 0)
     lists = np.full((len(graph.users), int(places[keep].max(initial=0)) + 1), EMPTY)
@@ -38,3 +37,14 @@ def lists_from(table: pd.DataFrame, graph: KnowledgeGraph, k: int) -> tuple[Ints
         "rows recommend what the user already has in train or valid, and cannot be hits": seen,
     }
     return lists, notes + [f"{int(count):,} {what}." for what, count in counts.items() if count]
+
+
+def reorderable(table: pd.DataFrame, graph: KnowledgeGraph, k: int) -> ScoredLists | None:
+    """As a model that a fix can take, if the lists go deeper than k. Ranks overrule scores."""
+    table = conform(table, LISTS, "lists")
+    if table["user"].value_counts().max() <= k:
+        return None
+    try:
+        return from_lists(table, graph)
+    except DataError:
+        return from_lists(table[["user", "item", "rank"]], graph)

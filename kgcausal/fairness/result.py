@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kgcausal.fairness.figures import AuditFigures, Finding
-from kgcausal.fairness.findings import findings
+from kgcausal.fairness.findings import change_text, findings
 from kgcausal.fairness.text import audit_text
 
 
@@ -60,6 +60,7 @@ class Audit(AuditFigures):
         max_disparity: float | None = None,
         max_gini: float | None = None,
         min_coverage: float | None = None,
+        min_ndcg: float | None = None,
     ) -> list[str]:
         """Check the figures against limits, as a release pipeline would.
 
@@ -68,9 +69,11 @@ class Audit(AuditFigures):
             max_disparity: For each grouping of the items.
             max_gini: For the slots of all items.
             min_coverage: For the share of items that are in any list.
+            min_ndcg: For the NDCG of all users together.
 
         Returns:
-            A sentence for each broken limit. One that cannot be checked counts as broken.
+            A sentence for each broken limit, and for each figure that is shown to be worse than in
+            the baseline. A limit that cannot be checked counts as broken.
 
         Examples:
             >>> kc.audit(model, causes=False).breaches(min_coverage=0.01)
@@ -83,8 +86,10 @@ class Audit(AuditFigures):
             (max_disparity, "over", spans or {"the disparity (no item group was audited)": None}),
             (max_gini, "over", {"the Gini": self.gini}),
             (min_coverage, "under", {"the coverage": self.coverage}),
+            (min_ndcg, "under", {"the NDCG": self.ndcg}),
         )
-        return [
+        worse = [change_text(change) for change in self.baseline.worse] if self.baseline else []
+        return worse + [
             f"{name} is undefined" if value is None else f"{name} is {value:.4f}, {side} {limit:g}"
             for limit, side, values in checks
             if limit is not None

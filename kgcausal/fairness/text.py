@@ -1,10 +1,9 @@
 """Audits and fixes for the terminal."""
 
-import shutil
-import textwrap
 from typing import Any
 
-from kgcausal.base.terminal import printable, table
+from kgcausal.base.terminal import paragraph, printable, table
+from kgcausal.models.provenance import about_text
 
 _MOST_ROWS = 12
 
@@ -20,11 +19,6 @@ def furthest_first(groups: dict[str, Any]) -> list[tuple[str, Any]]:
     )
 
 
-def _paragraph(text: str, indent: str = "") -> str:
-    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
-    return textwrap.fill(printable(text), width, initial_indent=indent, subsequent_indent="  ")
-
-
 def audit_text(figures: dict[str, Any]) -> str:
     tables = {}
     for name, side in figures["users"].items():
@@ -34,10 +28,21 @@ def audit_text(figures: dict[str, Any]) -> str:
                 group["n"],
                 shown(group["history"], ".0f"),
                 *map(shown, (group["ndcg"], group["recall"])),
+                *(shown(value, ".1%") for value in group["calibration"].values()),
             ]
             for label, group in side["groups"].items()
         ]
-        tables[f"Users by {name}"] = table([name, "users", "history", "NDCG", "recall"], rows)
+        tables[f"Users by {name}"] = table(
+            [
+                name,
+                "users",
+                "history",
+                "NDCG",
+                "recall",
+                *(f"calibration in {one}" for one in figures["items"]),
+            ],
+            rows,
+        )
     for name, side in figures["items"].items():
         columns = ("share", "exposure", "target")
         rows = [
@@ -49,10 +54,14 @@ def audit_text(figures: dict[str, Any]) -> str:
         tables[f"Items by {name}"] = table(header, rows[:_MOST_ROWS]) + more
     blocks = []
     for finding in figures["findings"]:
-        lines = [_paragraph(f"{finding['topic']}: {finding['headline']}")]
-        lines += [_paragraph(detail, "  ") for detail in finding["details"]]
-        blocks.append("\n".join(filter(None, [*lines, tables.get(finding["topic"])])))
-    return "\n\n".join(blocks)
+        lines = [paragraph(f"{finding['topic']}: {finding['headline']}")]
+        *details, advice = finding["details"]
+        lines += [paragraph(detail, "  ") for detail in details]
+        advice, _, command = advice.partition(" Run: ")
+        lines += [tables.get(finding["topic"], ""), paragraph(advice, "  ")]
+        lines += [f"  Run: {printable(command)}"] * bool(command)  # on one line, to be copied
+        blocks.append("\n".join(filter(None, lines)))
+    return "\n\n".join([*blocks, paragraph(about_text(figures["about"]))])
 
 
 def fix_verdict(figures: dict[str, Any]) -> str:
@@ -65,6 +74,9 @@ def fix_verdict(figures: dict[str, Any]) -> str:
         f"At strength {figures['strength']:g}, the {figures['measure']} goes from "
         f"{start['test_unfairness']:.3f} to {end['test_unfairness']:.3f}"
     )
+    if "test_worst_ndcg" in start:
+        worst = f"{start['test_worst_ndcg']:.3f} to {end['test_worst_ndcg']:.3f}"
+        text += f", the worst served group's NDCG from {worst}"
     if start["test_ndcg"] is None:
         return f"{text}."
     return f"{text}, and test NDCG from {start['test_ndcg']:.3f} to {end['test_ndcg']:.3f}."
@@ -73,6 +85,7 @@ def fix_verdict(figures: dict[str, Any]) -> str:
 def fix_text(figures: dict[str, Any]) -> str:
     measure = figures["measure"]
     header = ["strength", "valid NDCG", f"valid {measure}", "test NDCG", f"test {measure}"]
+    header += ["valid worst", "test worst"] * ("test_worst_ndcg" in figures["curve"][0])
     rows = [
         [
             f"{strength:g}{' (chosen)' * (strength == figures['strength'])}",
@@ -80,5 +93,5 @@ def fix_text(figures: dict[str, Any]) -> str:
         ]
         for strength, *rest in (row.values() for row in figures["curve"])
     ]
-    title = _paragraph(f"{figures['method']} on {figures['group']}: {fix_verdict(figures)}")
+    title = paragraph(f"{figures['method']} on {figures['group']}: {fix_verdict(figures)}")
     return f"{title}\n{table(header, rows)}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -52,6 +52,14 @@ class UserGroups:
         names = [" & ".join(of[code] for of, code in zip(labels, row, strict=True)) for row in used]
         known = [column < len(of) - 1 for column, of in zip(codes, labels, strict=True)]
         return cls(name, columns, distinct(names), of_user.ravel(), np.all(known, axis=0))
+
+
+def groupings_of(graph: KnowledgeGraph, given: str | Iterable[Grouping] | None) -> list[UserGroups]:
+    """One grouping or several, each once."""
+    found = (
+        UserGroups.by(graph, one) for one in ([given] if isinstance(given, str) else given or ())
+    )
+    return list({groups.name: groups for groups in found}.values())
 
 
 def distinct(labels: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from kgcausal.base.arrays import Floats, Ints
 from kgcausal.fairness.figures import NdcgGap, RecallGap, UserGroup
 from kgcausal.fairness.user_groups import UserGroups
+from kgcausal.metrics.estimates import mean_of_known
 from kgcausal.metrics.gaps import Gap, GapTest, adjusted_for, margins_of, variance_inflation
 
 _MAX_INFLATION = 3.0  # beyond it, an adjusted gap is mostly extrapolation
@@ -23,12 +24,14 @@ class QualityComparison:
         groups: UserGroups,
         quality: dict[str, Floats],
         history: Ints,
+        calibrations: dict[str, Floats],
         min_group: int,
         seed: int,
         tests: int,
     ) -> None:
         """`quality` has each metric for each user, with NaN for those without test rows."""
         self.groups, self._quality, self._history = groups, quality, history
+        self._calibrations = calibrations
         self.min_group, self._tested = min_group, ~np.isnan(quality["ndcg"])
         self._counts = np.bincount(groups.of_user[self._tested], minlength=len(groups.labels))
         self._judged = np.flatnonzero(self._counts >= min_group)
@@ -70,6 +73,9 @@ class QualityComparison:
                 "tested": count,
                 "small": count < self.min_group,
                 "history": float(self._history[members].mean()),
+                "calibration": {
+                    name: mean_of_known(v[members]) for name, v in self._calibrations.items()
+                },
                 "adjusted": adjusted.get(label),
                 **dict.fromkeys(("ndcg", "interval", "recall")),
             }

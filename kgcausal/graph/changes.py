@@ -113,7 +113,16 @@ def _steps(graph: KnowledgeGraph, edit: Edit) -> Iterator[tuple[EdgeType, int, i
             attribute = graph.vocabulary(edge_type).position(edit.relation, edit.value)
             holders = row_of(graph.edges(edge_type).reverse, attribute)
             if not len(holders):
-                raise UnknownIdError(f"no {edit.side or 'item'} has that attribute")
+                raise UnknownIdError(f"no {graph.sources(edge_type).kind} has that attribute")
+            if edit.side == "history":
+                rows = np.isin(graph.train.targets, holders)
+                pairs = zip(
+                    graph.train.sources[rows].tolist(),
+                    graph.train.targets[rows].tolist(),
+                    strict=True,
+                )
+                yield from ((EdgeType.INTERACTIONS, *pair, False) for pair in pairs)
+                return
             yield from ((edge_type, holder, attribute, False) for holder in holders.tolist())
         case AttributeEdit() | UserAttributeEdit() | FactEdit():
             if isinstance(edit, AttributeEdit):

@@ -131,17 +131,20 @@ class ModalityEdit(Edit):
 
 @dataclass(frozen=True)
 class GlobalEdit(Edit):
-    """Remove an attribute from every item, or with side="user" from every user."""
+    """Remove an attribute from every item, or with side="user" from every user.
+
+    With side="history", the items that have it leave every user's history instead.
+    """
 
     relation: str
     value: str
-    side: Literal["item", "user"] | None = None
+    side: Literal["item", "user", "history"] | None = None
     ops = ("remove",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.side not in (None, "item", "user"):
-            raise EditError(f"side must be item or user in the edit {self.to_dict()}")
+        if self.side not in (None, "item", "user", "history"):
+            raise EditError(f"side must be item or user, or history, in the edit {self.to_dict()}")
 
 
 EditLike = Edit | Mapping[str, Any]

@@ -362,6 +362,10 @@ class KnowledgeGraph:
             edges["seen"] = self.seen.changed(added)
         return replace(self, **edges)  # type: ignore[arg-type]
 
+    def without_rows(self, removed: Bools) -> KnowledgeGraph:
+        """`edit` for the removal of many training pairs, with a value for each."""
+        return replace(self, train=self.train.select(~removed))
+
     def without_test(self) -> KnowledgeGraph:
         return replace(self, test_log=self.test_log.iloc[:0])
 

@@ -24,6 +24,9 @@ class Schema:
     def required(self) -> tuple[str, ...]:
         return self.ids + self.labels + self.needs
 
+    def fits(self, table: pd.DataFrame) -> bool:
+        return set(self.required) <= set(map(self.column_for, table.columns))
+
     def column_for(self, header: object) -> str:
         """The name that a header stands for: `User ID`, `userId` and `user_id` are all `user`."""
         squeezed = re.sub(r":(token|float)$|[\W_]", "", str(header).lower())  # RecBole's types
@@ -52,6 +55,8 @@ SCHEMAS = {
 }
 FILE = "_file"  # a column of the attributes table, where its rows come from several files
 LISTS = Schema(("user", "item"), needs=("rank",))
+PAIRS, ITEMS = Schema(("user", "item")), Schema(("item",))
+SCORED_LISTS = Schema(("user", "item"), optional=("score", "rank"))
 
 
 def source_of(table: pd.DataFrame) -> str:

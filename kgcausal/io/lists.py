@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from kgcausal.base.errors import NoRowsError
 from kgcausal.base.files import atomic_write, check_output
-from kgcausal.graph.schema import LISTS, conform
+from kgcausal.graph.schema import ITEMS, LISTS, PAIRS, Schema, conform
 from kgcausal.io.dialect import Dialect
 from kgcausal.io.tables import read_table
 
@@ -30,12 +31,25 @@ def spreadsheet_csv(table: pd.DataFrame, separator: str = ",", header: bool = Tr
     )
 
 
-def read_lists(path: Path, encoding: str | None = None) -> pd.DataFrame:
+def read_lists(path: Path, encoding: str | None = None, schema: Schema = LISTS) -> pd.DataFrame:
     """A table with the columns user, item and rank, from any recommender."""
-    table = conform(
-        read_table(path, LISTS, Dialect.checked({"encoding": encoding})), LISTS, "lists"
-    )
-    for column in ("user", "item") if ".parquet" not in path.name.lower() else ():
+    table = read_table(path, schema, Dialect.checked({"encoding": encoding}))
+    return _unescaped(conform(table, schema, "lists"), path)
+
+
+def read_items(path: Path) -> pd.DataFrame:
+    """A table with the column item, and perhaps user. In a good week, it has no rows."""
+    try:
+        table = read_table(path, ITEMS, Dialect())
+    except NoRowsError:
+        return pd.DataFrame({"item": []})
+    return _unescaped(conform(table, PAIRS if PAIRS.fits(table) else ITEMS, "items"), path)
+
+
+def _unescaped(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    for column in (
+        table.columns.intersection(["user", "item"]) if ".parquet" not in path.name.lower() else ()
+    ):
         names = table[column].cat.categories
         plain = {name: name[1:] if re.match(f"'{_FORMULA}", name) else name for name in names}
         table[column] = table[column].map(plain)

@@ -23,6 +23,11 @@ def mean_of(terms: Floats) -> Estimate:
     return Estimate(mean, mean - _Z * error, mean + _Z * error)
 
 
+def mean_of_known(values: Floats) -> float | None:
+    """Without those that are NaN."""
+    return None if np.isnan(values).all() else float(np.nanmean(values))
+
+
 def effective_rows(weights: Floats) -> float:
     """How many unweighted rows would give as precise a mean (Kish)."""
     return float(weights.sum() ** 2 / np.square(weights).sum())

@@ -1,10 +1,10 @@
 """How the slots of many lists are shared out among items. Negative entries are empty slots."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from scipy.special import rel_entr
 
-from kgcausal.base.arrays import Floats, Ints
+from kgcausal.base.arrays import Floats, Ints, row_sizes
 from kgcausal.metrics.ranking import position_weights
 
 
@@ -28,6 +28,21 @@ def coverage(counts: Floats) -> float:
 def disparity(shares: Floats, target: Floats) -> float:
     """The share of slots that would have to move to meet the target."""
     return float(np.abs(shares - target).sum() / 2)
+
+
+def calibration(lists: Ints, histories: csr_array, membership: csr_array) -> Floats:
+    """For each user, the share of their list that mirrors their history's mix of the groups: one
+    minus the total variation between the two (after Steck 2018). NaN if either is empty."""
+    users, ranks = np.nonzero(lists >= 0)
+    listed = csr_array((np.ones(len(users)), (users, lists[users, ranks])), histories.shape)
+    sizes = [row_sizes(rows) for rows in (listed, histories)]
+    shown, had = (
+        diags_array(1 / size.clip(min=1)) @ rows @ membership
+        for rows, size in zip((listed, histories), sizes, strict=True)
+    )
+    return np.where(
+        sizes[0].astype(bool) & sizes[1].astype(bool), shown.minimum(had).sum(axis=1), np.nan
+    )
 
 
 def ndkl(lists: Ints, membership: csr_array, target: Floats) -> float:

@@ -30,3 +30,18 @@ def hit_rate(hits: Bools) -> Floats:
 def reciprocal_rank(hits: Bools) -> Floats:
     """Of the first hit; zero without one."""
     return (hits / np.arange(1, hits.shape[1] + 1)).max(axis=1, initial=0)
+
+
+def among_lists(lists: Ints, others: Ints) -> Bools:
+    """For each slot, whether its item is also in the same row of the others."""
+    rows, span = (
+        np.arange(len(lists))[:, None],
+        max(lists.max(initial=0), others.max(initial=0)) + 2,
+    )
+    return np.isin(lists + span * rows, others + span * rows, kind="sort") & (lists >= 0)
+
+
+def slots_changed(before: Ints, after: Ints) -> Floats:
+    """For each list, the share of its items that are gone. Their order does not count."""
+    sizes = (before >= 0).sum(axis=1)
+    return (sizes - among_lists(before, after).sum(axis=1)) / sizes.clip(min=1)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from pydantic import Field
+
 from kgcausal.base.options import Options
 
-BONUSES = "item_bonuses"  # the weight that says how much of the bias fixes have added
 Holders = tuple[tuple[str, ...], ...]
 
 
@@ -18,6 +19,7 @@ class AppliedFix(Options):
     min_group: int = 30
     edits: tuple[dict[str, str], ...] = ()  # what it removed from the graph
     holders: Holders = ()  # for each of those, the items or users that had it
+    coefficients: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # by tailored group
     unfairness: float | None = None  # what it left
 
     @property

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.sparse import csr_array
 
 from kgcausal.base.arrays import Floats, Ints, cells_of, column_sizes
@@ -17,26 +18,25 @@ from kgcausal.graph.row_weights import RowWeight, row_weights
 from kgcausal.metrics.ranking import hit_rate, position_weights, reciprocal_rank
 from kgcausal.metrics.weighted_ranking import weighted_hits
 from kgcausal.models.holdout import Holdout
-from kgcausal.models.ranking import same_for_all
+from kgcausal.models.ranking import rank_users, same_for_all
+from kgcausal.models.rules import Rules
 from kgcausal.models.tasks import has_times, latest_held_out
 from kgcausal.models.trends import Trend
 from kgcausal.models.validation import Validation, is_enough
+
+if TYPE_CHECKING:
+    from kgcausal.models.recommender import Recommender
 
 
 class _Grading(Options):
     weight: RowWeight
 
 
-def evaluation(
-    rank: Callable[[csr_array, Ints, int], Ints],
-    graph: KnowledgeGraph,
-    k: int,
-    split: str,
-    weight: RowWeight | None,
-) -> dict[str, Any]:
-    """`rank` gives lists from what to leave out, the users and k."""
-    holdout = Holdout.test(graph) if split == "test" else Holdout.valid(graph)
+def evaluation(model: Recommender, k: int, split: str, weight: RowWeight | None) -> dict[str, Any]:
+    graph, holdout = model.graph, model.holdout(split)
     if not (count := len(users := holdout.users) + holdout.unknown_users):
+        if model.filter and len(graph.test if split == "test" else graph.valid):
+            raise DataError(f"every {split} row is of an item that the filter leaves out")
         if len(graph.test if split == "test" else graph.valid):
             raise DataError(
                 f"every {split} row is of an item that lists leave out, since the user has had it: "
@@ -56,7 +56,16 @@ def evaluation(
         each |= {"ndcg": graded(lists)} if graded else {}
         return {name: float(values.sum() / count) for name, values in each.items()}
 
-    own, seen = figures(rank(holdout.seen, users, k)), holdout.seen[users]
+    def for_all(counts: Floats) -> Ints:
+        if not model.filter:
+            return same_for_all(counts, holdout.seen[users], k)
+        rules, row = Rules({}, model.filter, torch.device("cpu")), torch.from_numpy(counts)
+        lists = rank_users(
+            lambda some: rules(row.repeat(len(some), 1), some), holdout.seen, users, k
+        )
+        return lists.items
+
+    own = figures(model.ranked(holdout.seen, users, k).items)
     result: dict[str, Any] = {
         "k": int(k),
         **own,
@@ -64,7 +73,7 @@ def evaluation(
         "unknown_users": holdout.unknown_users,
     }
     for name, counts in _counts(graph).items():
-        theirs = figures(same_for_all(counts, seen, k))
+        theirs = figures(for_all(counts))
         result |= {f"{name}_{metric}": value for metric, value in theirs.items()}
         result[f"loses_to_{name}"] = theirs["ndcg"] > own["ndcg"]
     return result

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from kgcausal.base.arrays import Bools, Floats, Ints, row_sizes, without
+from kgcausal.base.arrays import Bools, Floats, Ints, kept_entries, row_sizes, without
 from kgcausal.graph import Edges, KnowledgeGraph
+from kgcausal.graph.list_filter import ListFilter
 from kgcausal.metrics.ranking import ndcg, recall
 from kgcausal.models.ranking import EMPTY
 
@@ -39,6 +40,22 @@ class Holdout:
         rows = without(Edges.build(users[known], items[known], seen.shape).matrix, seen)
         misses = np.bincount(users[(users >= 0) & ~known], minlength=len(graph.users))
         return cls(rows, seen, row_sizes(rows) + misses, graph.test["user"][users < 0].nunique())
+
+    def within(self, list_filter: ListFilter) -> Holdout:
+        """An `only` cannot let through what the graph lacks, so such rows are skipped too."""
+        if not list_filter:
+            return self
+        cells = self.rows.tocoo()
+        rows = kept_entries(self.rows, ~list_filter.bars(cells.row, cells.col))
+        if any(one.keeps for one in list_filter.selections):
+            return Holdout(rows, self.seen, row_sizes(rows))
+        skipped = row_sizes(self.rows) - row_sizes(rows)
+        return replace(self, rows=rows, relevant=self.relevant - skipped)
+
+    def of_users(self, users: Ints) -> Holdout:
+        """With no other user to judge."""
+        kept = np.isin(np.arange(len(self.relevant)), users)
+        return Holdout(self.rows, self.seen, self.relevant * kept)
 
     @property
     def users(self) -> Ints:

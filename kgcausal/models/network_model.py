@@ -126,6 +126,10 @@ class NetworkModel(Recommender):
         return self.cached(NetworkModel._encode)[2]
 
     @property
+    def dot_product(self) -> Encoded:
+        return self.encoded
+
+    @property
     def structure(self) -> Encoded | None:
         """A subclass that scores in its own way must not get the shortcuts of its network."""
         declares = isinstance(self.encoded, Forward) or not self.network.items_aggregate_users

@@ -21,7 +21,7 @@ from kgcausal.runtime.shards import in_shards
 RESOLUTION = 1e-8
 EMPTY = -1
 CELLS_AT_ONCE = 1 << 22  # users x items scored in one chunk
-_SHARD = 1024
+SHARD = 1024
 _GROUP, _WORTH_GROUPING = 16, 1 << 16
 
 
@@ -102,7 +102,7 @@ def same_for_all(scores: Floats, seen: csr_array, k: int) -> Ints:
 
 def ranked_in_shards(work: Callable[..., Lists], users: Ints, *more: Any, shown: bool) -> Lists:
     """Lists from a function of a shard of the users, which on a cluster runs there."""
-    if len(users) <= _SHARD:
+    if len(users) <= SHARD:
         return work(users, *more)
-    parts = in_shards(work, users, _SHARD, "Ranking" if shown else None, *more)
+    parts = in_shards(work, users, SHARD, "Ranking" if shown else None, *more)
     return Lists(*map(np.concatenate, zip(*parts, strict=True)))

@@ -21,13 +21,16 @@ from kgcausal.base.errors import DataError, KgcausalError, check_choice, check_c
 from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.edits import Edits
 from kgcausal.graph.ids import Id
+from kgcausal.graph.list_filter import NO_FILTER, ListFilter
 from kgcausal.graph.placebo import attribute_signal
 from kgcausal.graph.row_weights import RowWeight
 from kgcausal.graph.schema import SCHEMAS, conform, fail_at
+from kgcausal.graph.selection import Items, Selection
 from kgcausal.models.applied_fix import AppliedFix
 from kgcausal.models.evaluation import evaluation
 from kgcausal.models.external.histories import HistoryFunction
-from kgcausal.models.network import Encoded
+from kgcausal.models.holdout import Holdout
+from kgcausal.models.network import NEW_USER, Encoded
 from kgcausal.models.ranking import (
     CELLS_AT_ONCE,
     EMPTY,
@@ -38,7 +41,9 @@ from kgcausal.models.ranking import (
     rounded,
     top_k,
 )
+from kgcausal.models.rules import Rules
 from kgcausal.models.settings import Settings, choose_device
+from kgcausal.models.similar import Similarity
 from kgcausal.models.tasks import up_to_test
 
 TRAINING = "training"  # the part that holds the users' weights, for updates
@@ -83,7 +88,9 @@ class Recommender(ABC):
         self.applied_fixes: tuple[AppliedFix, ...] = ()
         self.attribute_signal: dict[str, Any] | None = None  # the placebo test, at training
         self._graph: KnowledgeGraph | None = None
+        self.filter = NO_FILTER
         self._cache: dict[object, Any] = {}
+        self._list_cache: dict[object, Any] = {}
         self._exact: tuple[Tensors, Tensors] | None = None
 
     @property
@@ -113,6 +120,16 @@ class Recommender(ABC):
     def structure(self) -> Encoded | HistoryFunction | None:
         """What the model declares of how it scores. That alone picks the scorer of its edits."""
         return None
+
+    @property
+    def dot_product(self) -> Encoded | None:
+        """The vectors behind its scores, if it has any."""
+        return structure if isinstance(structure := self.structure, Encoded) else None
+
+    @property
+    def histories(self) -> csr_array:
+        """How much each training pair counts in its user's vector."""
+        return self.graph.train.matrix
 
     @property
     def reads_order(self) -> bool:
@@ -191,7 +208,8 @@ class Recommender(ABC):
             raise KgcausalError(f"user_weights must be {len(graph.users):,} positive numbers")
         graph = self._prepared(graph)
         self.weights, self.tuned = self._train(graph.without_test(), counts / counts.mean())
-        self._graph, self._cache, self.parts, self.applied_fixes = graph, {}, {}, ()
+        self._graph, self.parts, self.applied_fixes = graph, {}, ()
+        self.filter, self._cache, self._list_cache = self.filter.on(graph), {}, {}
         if user_weights is not None:
             self.parts[TRAINING] = {"user_weights": torch.from_numpy(counts / counts.mean())}
         self.test_attributes()
@@ -208,6 +226,19 @@ class Recommender(ABC):
             self._cache[build] = build(self)
         return self._cache[build]
 
+    def cached_for_lists[Built](self, build: Callable[[Self], Built]) -> Built:
+        """The same, for what also depends on the filter or on bonuses."""
+        if build not in self._list_cache:
+            self._list_cache[build] = build(self)
+        return self._list_cache[build]
+
+    def _rules(self) -> Rules:
+        return Rules(self.weights, self.filter, self.device)
+
+    @property
+    def rules(self) -> Rules:
+        return self.cached_for_lists(Recommender._rules)
+
     @property
     def exact_weights(self) -> Tensors:
         """In float64, on the model's device. Copies on edited graphs share them."""
@@ -222,13 +253,69 @@ class Recommender(ABC):
     def with_graph(self, graph: KnowledgeGraph) -> Self:
         """A copy with the same weights that serves from another graph with the same ids."""
         model = copy.copy(self)
-        model._graph, model._cache, model.parts = graph, {}, dict(self.parts)
+        model._graph, model._exact, model.parts = graph, self._exact, dict(self.parts)
         return model
 
     def with_weights(self, weights: Tensors) -> Self:
         model = self.with_graph(self.graph)
         model.weights = weights
         return model
+
+    def _with_same_scores(self, source: Self) -> Self:
+        """A copy that shares the source's forward pass, for other rules."""
+        model = self.with_graph(source.graph)
+        model._cache = source._cache
+        return model
+
+    def with_bonuses(self, bonuses: Tensors) -> Self:
+        model = self._with_same_scores(self)
+        model.weights = self.weights | bonuses
+        return model
+
+    def with_filter(
+        self, only: Items | None = None, exclude: Items | None = None, repeats: bool | None = None
+    ) -> Self:
+        """The same model, with lists of just the items that may be shown. See docs/lists.md.
+
+        Args:
+            only: The items that may be listed: ids, attributes such as `{"genre": "Comedy"}`, or a
+                table with the column item, and with user too if they differ from user to user.
+            exclude: The items that may not, in the same forms.
+            repeats: Whether lists may hold items that the user has had and liked. By default they
+                may only if the model was trained with `repeats`.
+
+        Returns:
+            A model whose lists, explanations and audits are all about such lists. It keeps any
+            filter that this one has.
+
+        Examples:
+            >>> item = model.with_filter(only={"genre": "Western"}).recommend("7")["item"][0]
+            >>> ("genre", "Western") in graph.attributes_of(item)
+            True
+        """
+        model, given = self.with_repeats(repeats), ((only, True), (exclude, False))
+        if not (more := [Selection.of(*one, self.graph) for one in given if one[0] is not None]):
+            return model
+        model = model._with_same_scores(model)
+        model.filter = ListFilter([*self.filter.selections, *more], self.graph)
+        return model
+
+    def without_filter(self) -> Self:
+        """The same model, without any `only` or `exclude`.
+
+        Returns:
+            A model whose lists may hold every item again.
+
+        Examples:
+            >>> bool(model.with_filter(exclude="1").without_filter().filter)
+            False
+        """
+        model = self._with_same_scores(self)
+        model.filter = NO_FILTER
+        return model
+
+    def _repeats_toggled(self) -> Self:
+        return self.with_graph(self.graph.with_repeats(not self.graph.repeats))
 
     def with_repeats(self, repeats: bool | None = True) -> Self:
         """The same model, with lists that may hold items again which the user has had and liked.
@@ -245,7 +332,7 @@ class Recommender(ABC):
         """
         if repeats is None or bool(repeats) == self.graph.repeats:
             return self
-        return self.with_graph(self.graph.with_repeats(bool(repeats)))
+        return self._with_same_scores(self.cached(Recommender._repeats_toggled))
 
     def what_if(self, edits: Edits) -> Self:
         """The same weights on an edited graph, by a plain full forward pass.
@@ -311,23 +398,52 @@ class Recommender(ABC):
 
         return refit(self)
 
+    def candidate_scores(self, users: Ints) -> Tensor:
+        """`score_users` under the rules."""
+        return self.rules(self.score_users(users), users)
+
     def list_scores(self, users: Ints) -> Tensor:
-        """`score_users`, with minus infinity for the items that lists leave out."""
-        return leave_out(self.score_users(users), self.graph.excluded.matrix, users)
+        """With minus infinity for all the items that lists leave out."""
+        return leave_out(self.candidate_scores(users), self.graph.excluded.matrix, users)
+
+    def holdout(self, split: str) -> Holdout:
+        """The valid or the test rows that its lists could hit."""
+        rows = Holdout.test(self.graph) if split == "test" else Holdout.valid(self.graph)
+        return rows.within(self.filter)
+
+    def judged_on(self, split: str) -> Self:
+        """The model as it stood when those rows began."""
+        return (
+            self.cached_for_lists(Recommender._earlier if split == "valid" else Recommender._later)
+            or self
+        )
+
+    # These give None for the model itself, which would be a cycle in its own cache.
+    def _earlier(self) -> Self | None:
+        return None if (model := self.before_valid()) is self else model
+
+    def _later(self) -> Self | None:
+        return None if (graph := up_to_test(self.graph)) is self.graph else self.with_graph(graph)
 
     def lists(self, users: Ints, k: int) -> Lists:
         """`recommend` by position."""
         check_count("k", k)
-        return self._ranked(self.graph.excluded.matrix, users, k)
+        return self.ranked(self.graph.excluded.matrix, users, k)
 
-    def _ranked(self, seen: csr_array, users: Ints, k: int) -> Lists:
+    def ranked(self, seen: csr_array, users: Ints, k: int) -> Lists:
         return ranked_in_shards(partial(self._rank_shard, seen), users, k, shown=True)
 
     def _rank_shard(self, seen: csr_array, users: Ints, k: int) -> Lists:
-        return rank_users(self.score_users, seen, users, k)
+        return rank_users(self.candidate_scores, seen, users, k)
 
     def recommend(
-        self, users: Id | Iterable[Id] | None = None, k: int = 10, *, repeats: bool | None = None
+        self,
+        users: Id | Iterable[Id] | None = None,
+        k: int = 10,
+        *,
+        only: Items | None = None,
+        exclude: Items | None = None,
+        repeats: bool | None = None,
     ) -> pd.DataFrame:
         """Each user's top k. A list leaves out every item of which the user has a row outside
         `test`, so it may be shorter.
@@ -335,8 +451,7 @@ class Recommender(ABC):
         Args:
             users: One id or several. By default, everyone.
             k: The length of a list.
-            repeats: Whether it may hold items that the user has had and liked. By default it may
-                only if the model was trained with `repeats`.
+            only, exclude, repeats: What it may hold, as in `with_filter`.
 
         Returns:
             The columns user, item, rank and score.
@@ -346,7 +461,9 @@ class Recommender(ABC):
             [1, 2, 1, 2]
         """
         positions = self.graph.users.select(users)
-        return self.table_of(positions, self.with_repeats(repeats).lists(positions, k))
+        return self.table_of(
+            positions, self.with_filter(only, exclude, repeats).lists(positions, k)
+        )
 
     def table_of(self, users: Ints, lists: Lists) -> pd.DataFrame:
         table = self._table(lists)
@@ -359,6 +476,8 @@ class Recommender(ABC):
         history: Id | Iterable[Id],
         k: int = 10,
         *,
+        only: Items | None = None,
+        exclude: Items | None = None,
         repeats: bool | None = None,
         weights: Iterable[float] | None = None,
     ) -> pd.DataFrame:
@@ -367,7 +486,7 @@ class Recommender(ABC):
         Args:
             history: The ids of the items that they like, oldest first.
             k: The length of the list.
-            repeats: As in `recommend`.
+            only, exclude, repeats: As in `with_filter`. A table's users are not this one.
             weights: A number for each of those items, for a model that was trained with `weight`.
 
         Returns:
@@ -385,7 +504,42 @@ class Recommender(ABC):
             scores = self._score_weighted(items, np.array(list(weights), dtype=float))
         if not (self.graph.repeats if repeats is None else repeats):
             scores[0, items] = -torch.inf
-        return self._table(top_k(scores, k))
+        rules = self.with_filter(only, exclude).rules
+        return self._table(top_k(rules(scores, np.array([NEW_USER])), k))
+
+    def similar_items(
+        self,
+        items: Id | Iterable[Id] | None = None,
+        k: int = 10,
+        *,
+        only: Items | None = None,
+        exclude: Items | None = None,
+    ) -> pd.DataFrame:
+        """The items most like each of these, by the cosine of the model's vectors.
+
+        For a model without vectors, it is the cosine of the items' users and attributes.
+
+        Args:
+            items: One id or several. By default, all.
+            k: How many to give for each, at most.
+            only, exclude: As in `recommend_for`.
+
+        Returns:
+            The columns item, similar, rank and score.
+
+        Examples:
+            >>> model.similar_items("1", k=3).shape
+            (3, 4)
+        """
+        check_count("k", k)
+        positions = self.graph.items.select(items)
+        barred = self.with_filter(only, exclude).filter.barred(np.array([NEW_USER]))
+        lists = self.cached(Similarity).nearest(positions, k, barred)
+        table = self._table(lists).rename(columns={"item": "similar"})
+        table.insert(
+            0, "item", self.graph.items.index[positions[np.nonzero(lists.items != EMPTY)[0]]]
+        )
+        return table
 
     def shown_to(self, item: Id, k: int = 10) -> list[str]:
         """Who has an item in their list.
@@ -437,7 +591,8 @@ class Recommender(ABC):
         by_user = np.argsort(users, kind="stable")
         for chunk in slices(len(table), self._pairs_at_once):
             rows = by_user[chunk]
-            scores[rows] = self.score_pairs(users[rows], items[rows]).cpu().numpy()
+            pair = users[rows], items[rows]
+            scores[rows] = (self.score_pairs(*pair) + self.rules.pair_bonuses(*pair)).cpu().numpy()
         return rounded(scores)
 
     def evaluate(
@@ -455,7 +610,7 @@ class Recommender(ABC):
         Args:
             k: The length of the lists.
             split: `test` or `valid`.
-            repeats: As in `recommend`. Without it, a held-out repeat is skipped.
+            repeats: As in `with_filter`. Without it, a held-out repeat is skipped.
             weight: As in `LightGCN`. A held-out row's weight is then its gain in NDCG.
 
         Returns:
@@ -471,12 +626,7 @@ class Recommender(ABC):
         """
         check_count("k", k)
         check_choice("split", split, ("test", "valid"))
-        model = self.with_repeats(repeats)
-        if split == "valid":
-            model = model.before_valid()
-        elif (graph := up_to_test(model.graph)) is not model.graph:
-            model = model.with_graph(graph)
-        return evaluation(lambda *who: model._ranked(*who).items, model.graph, k, split, weight)
+        return evaluation(self.with_repeats(repeats).judged_on(split), k, split, weight)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the weights and the graph to one file, which `kgcausal.load_model` reads.
@@ -492,7 +642,7 @@ class Recommender(ABC):
         save_model(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cache": {}, "_exact": None}
+        return vars(self) | {"_cache": {}, "_list_cache": {}, "_exact": None}
 
     def __repr__(self) -> str:
         changed = self.settings.model_dump(exclude_defaults=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from kgcausal.base.files import check_output
+from kgcausal.base.reports import write_text
 from kgcausal.base.terminal import printable, table
 from kgcausal.debias.comparison import MEASURES
-from kgcausal.report.pages import write_text
 from kgcausal.report.pictures import PICTURES, save_figure
 
 _TITLES = {

@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from kgcausal.base.arrays import Ints
 from kgcausal.base.errors import KgcausalError
 from kgcausal.base.files import atomic_write, check_destination
+from kgcausal.base.reports import write_text
 from kgcausal.explain import Explainer, Explanation
 from kgcausal.explain.question import Question
 from kgcausal.io.lists import spreadsheet_csv
@@ -49,6 +50,7 @@ _PATH = [
 _FIELDS = [
     *_texts(
         "user item question kind status minimality replacement text summary search reason scope"
+        " filter"
     ),
     *((name, pa.int64()) for name in ("k", "rank", "new_rank", "evaluations", "proof_evaluations")),
     *((name, pa.float64()) for name in ("cost", "p_value")),
@@ -87,7 +89,7 @@ def _is_page(path: Path) -> bool:
 def write_explanations(explanations: Sequence[Explanation], path: Path) -> None:
     check_export(path, len({why.user for why in explanations}) or 1)
     if _is_page(path):
-        from kgcausal.report.pages import page, write_text
+        from kgcausal.report.pages import page
 
         write_text(page("explanations", explanations), path)
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from kgcausal.base.errors import KgcausalError
 from kgcausal.base.files import atomic_write
@@ -21,17 +21,18 @@ _MAIN, _INK, _SOFT = STYLES["main"][0], "#1c2430", "#5a6675"
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 150) -> None:
+    with atomic_write(path) as stream:
+        write_figure(figure, stream, path.suffix[1:].lower(), dpi)
+
+
+def write_figure(figure: Figure, stream: BinaryIO, form: str, dpi: int = 150) -> None:
     from matplotlib import rc_context
 
     # As text, an SVG's letters come from the viewer's fonts, which cover more scripts.
-    with (
-        atomic_write(path) as stream,
-        rc_context({"svg.fonttype": "none"}),
-        warnings.catch_warnings(),
-    ):
-        if path.suffix.lower() == ".svg":
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        if form == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=dpi)
+        figure.savefig(stream, format=form, dpi=dpi)
 
 
 def drawing_figure(drawing: Drawing) -> Figure:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,13 @@ import pandas as pd
 from kgcausal.base.arrays import Ints, column_sizes, row_sizes
 from kgcausal.base.errors import KgcausalError
 from kgcausal.explain import Explainer, Explanation, Wording
+from kgcausal.explain.mute import mute
 from kgcausal.explain.popularity import Audience
 from kgcausal.explain.question import Question
+from kgcausal.explain.reach import reach
 from kgcausal.explain.wording import proof
 from kgcausal.fairness import audit
+from kgcausal.fairness.drivers import drivers
 from kgcausal.fairness.item_groups import POPULARITY
 from kgcausal.fairness.user_groups import MAX_GROUPS
 from kgcausal.io.lists import spreadsheet_csv
@@ -62,7 +66,7 @@ class Answers:
                 )
             )
         if work is None:
-            self._model.cached(Audience).counts(self._model, Question().k)
+            self._model.cached_for_lists(Audience).counts(self._model, Question().k)
         return seconds
 
     def model(self, _: requests.Request) -> dict[str, Any]:
@@ -108,17 +112,49 @@ class Answers:
             "modalities": [graph.modality_names[name] for name in graph.modalities.of(item)],
         }
 
-    def _edited(self, request: requests.Request) -> Recommender:
+    def _asked_of(self, request: requests.Narrowed) -> Recommender:
+        """The model with the request's filter, which is settled before its edits."""
+        model = self._model.with_filter(
+            request.only, request.exclude, getattr(request, "repeats", None)
+        )
         edits = [edit.model_dump() for edit in getattr(request, "edits", ())]
-        return self._model.what_if(edits) if edits else self._model
+        return model.what_if(edits) if edits else model
+
+    def _explainer_of(self, request: requests.Explain) -> Explainer:
+        model = self._asked_of(request)
+        return (
+            self._explainer if model is self._model else Explainer(model, self._explainer.wording)
+        )
+
+    def similar(self, request: requests.Similar) -> list[dict[str, Any]]:
+        table = self._asked_of(request).similar_items(request.item, request.k)
+        table = table.drop(columns="item").rename(columns={"similar": "item"})
+        return self._titled(table).to_dict("records")
+
+    def _titled(self, table: pd.DataFrame) -> pd.DataFrame:
+        table.insert(1, "title", [self._graph.title(item) for item in table["item"]])
+        return table
+
+    def reach(self, request: requests.Reach) -> dict[str, Any]:
+        return reach(self._asked_of(request), request.item, request.k, most=request.most).to_dict()
+
+    def mute(self, request: requests.Mute) -> dict[str, Any]:
+        return mute(
+            self._asked_of(request), request.user, request.item, request.k, request.kind
+        ).to_dict()
+
+    def drivers(self, request: requests.Report) -> dict[str, Any]:
+        return drivers(
+            self._asked_of(request), request.user_group, request.k, min_group=request.min_group
+        ).to_dict()
 
     def recommend(self, request: requests.Recommend) -> dict[str, Any] | Reply:
-        model, user = self._edited(request), request.user
+        model, user = self._asked_of(request), request.user
         if user is None:
             table = model.recommend_for(request.history or [], request.k)
         else:
             table = model.recommend(user, request.k).drop(columns="user")
-        table.insert(1, "title", [self._graph.title(item) for item in table["item"]])
+        table = self._titled(table)
         if request.format == "csv":
             return Reply(spreadsheet_csv(table), "text/csv")
         found: dict[str, Any] = {"user": user, "k": request.k, "items": table.to_dict("records")}
@@ -137,24 +173,23 @@ class Answers:
 
     def _ask(self, request: requests.Explain, listed: bool | None) -> Explanation:
         """Unless `listed` is given, the item's place decides between why and why not."""
-        model = self._edited(request)
-        explainer = (
-            self._explainer if model is self._model else Explainer(model, self._explainer.wording)
-        )
+        model = (explainer := self._explainer_of(request)).model
         if listed is None:
             item = self._graph.items.position(request.item)
             listed = item in self._ranking(model, request.user, request.k).leaders[0, : request.k]
-        ask = explainer.explain if listed else explainer.why_not
-        return ask(**request.model_dump(exclude={"edits"}))
+        ask = (
+            explainer.explain if listed else partial(explainer.why_not, plausible=request.plausible)
+        )
+        return ask(**request.model_dump(exclude={"edits", "plausible", *requests.FILTER}))
 
     def explain(self, request: requests.Explain) -> dict[str, Any]:
         return self._ask(request, True).to_dict()
 
     def explain_together(self, batch: list[requests.Explain]) -> Reply:
         """A line for each. They differ only in their users and items."""
-        question = Question.checked(batch[0].model_dump(exclude={"user", "item"}))
+        question = Question.checked(batch[0].model_dump(exclude={"user", "item", *requests.FILTER}))
         users, items = [one.user for one in batch], [one.item for one in batch]
-        found = self._explainer.together(users, items, question)
+        found = self._explainer_of(batch[0]).together(users, items, question)
         return Reply("\n".join(json.dumps(why.to_dict(), allow_nan=False) for why in found))
 
     def why_not(self, request: requests.Explain) -> dict[str, Any]:
@@ -168,12 +203,16 @@ class Answers:
     def audit(self, request: requests.Audit) -> dict[str, Any]:
         groups = request.user_group, request.item_group
         return audit(
-            self._model, *groups, request.k, min_group=request.min_group, causes=request.causes
+            self._asked_of(request),
+            *groups,
+            request.k,
+            min_group=request.min_group,
+            causes=request.causes,
         ).to_dict()
 
 
-def audit_page(figures: Reply) -> Reply:
-    return Reply(page("audit", json.loads(figures.text)), "text/html")
+def page_of(template: str, figures: Reply) -> Reply:
+    return Reply(page(template, json.loads(figures.text)), "text/html")
 
 
 def _matches(request: requests.Lookup, ids: pd.Index, texts: pd.Index, order: Ints) -> Ints:

@@ -108,11 +108,11 @@ class Lanes:
     def _new_slot(_: str) -> list[asyncio.Future[Reply]]:
         return []
 
-    async def audit(self, request: requests.Audit) -> Reply:
-        """Those who ask for the same audit share one run, and its result is kept."""
-        slot = self._kept(request.model_dump_json(exclude={"format"}))
+    async def report(self, answer: Answer, request: requests.Report) -> Reply:
+        """Those who ask for the same report share one run, and its result is kept."""
+        slot = self._kept(answer.__name__ + request.model_dump_json(exclude={"format"}))
         if not slot or (slot[0].done() and slot[0].exception()):
-            slot[:] = [asyncio.ensure_future(_last_try(self._audits, Answers.audit, request))]
+            slot[:] = [asyncio.ensure_future(_last_try(self._audits, answer, request))]
         return await asyncio.shield(slot[0])
 
     def close(self) -> None:

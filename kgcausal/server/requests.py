@@ -38,7 +38,7 @@ class Edit(Request):
     new_value: Name | None = None
     timestamp: Name | None = None
     modality: Name | None = None
-    side: Literal["item", "user"] | None = None
+    side: Literal["item", "user", "history"] | None = None
 
 
 Edits = Annotated[list[Edit], Field(max_length=MAX_EDITS)]
@@ -58,7 +58,40 @@ class OfItem(Request):
     item: Name
 
 
-class Recommend(Request):
+Items = Annotated[list[Name], Field(max_length=MAX_HISTORY)]
+
+
+class Narrowed(Request):
+    only: Items | None = Field(None, description="The items to list: ids, or RELATION=VALUE.")
+    exclude: Items | None = Field(None, description="The items never to list.")
+
+
+class Filtered(Narrowed):
+    repeats: bool | None = Field(None, description="Whether to list what the user has had.")
+
+
+FILTER = frozenset(Filtered.model_fields)
+
+
+class Similar(Narrowed):
+    item: Name
+    k: K = 10
+
+
+class Reach(Filtered):
+    item: Name
+    k: K = 10
+    most: int = Field(default=3, ge=1, le=10)
+
+
+class Mute(Filtered):
+    user: Name
+    item: Name
+    k: K = 10
+    kind: Literal["auto", "history", "taste", "attribute", "items"] = "auto"
+
+
+class Recommend(Filtered):
     """Give either a user or a history."""
 
     user: Name | None = None
@@ -80,7 +113,7 @@ class WhatIf(Recommend):
     track: Names = Field(default_factory=list)
 
 
-class Explain(Request):
+class Explain(Filtered):
     user: Name
     item: Name
     k: K = 10
@@ -94,6 +127,7 @@ class Explain(Request):
     allow: Names | None = None
     forbid: Names = Field(default_factory=list)
     commonplace: bool = False
+    plausible: bool = True
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 
@@ -106,10 +140,13 @@ class ExplainEdited(Explain):
     edits: Edits = Field(default_factory=list)
 
 
-class Audit(Request):
+class Report(Filtered):
     user_group: list[Name] = Field(default_factory=list, max_length=4)
-    item_group: list[Name] = Field(default=["popularity"], max_length=4)
     k: K = 10
     min_group: int = Field(default=MIN_GROUP, ge=1, le=10**9)
-    causes: bool = True
     format: Literal["json", "html"] = "json"
+
+
+class Audit(Report):
+    item_group: list[Name] = Field(default=["popularity"], max_length=4)
+    causes: bool = True

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from kgcausal.base.version import __version__
 from kgcausal.server import replies, requests
-from kgcausal.server.answers import Answer, Answers, Reply, audit_page
+from kgcausal.server.answers import Answer, Answers, Reply, page_of
 
 _PROBLEMS = {
     400: "A foreign Host header, or a body that cannot be read",
@@ -17,6 +17,7 @@ _PROBLEMS = {
     429: "Too many requests are waiting",
 }
 _TOO_LARGE: dict[int | str, Any] = {413: {"description": "The body is too large"}}
+_OR_PAGE: dict[int | str, Any] = {200: {"content": {"text/html": {}}}}
 _OR_CSV: dict[int | str, Any] = {200: {"content": {"text/csv": {}}}}
 
 api = APIRouter(
@@ -35,6 +36,11 @@ def _response(reply: Reply) -> Response:
 
 async def _run(http: Request, answer: Answer, request: requests.Request) -> Response:
     return _response(await http.state.lanes.run(answer, request))
+
+
+async def _report(http: Request, answer: Answer, request: requests.Report) -> Response:
+    figures = await http.state.lanes.report(answer, request)
+    return _response(page_of(answer.__name__, figures) if request.format == "html" else figures)
 
 
 @api.get("/recommend", response_model=replies.Ranking, responses=_OR_CSV)
@@ -109,11 +115,34 @@ async def item(http: Request, request: Annotated[requests.OfItem, Query()]) -> R
     return await _run(http, Answers.item, request)
 
 
-@api.get("/audit", response_model=dict[str, Any], responses={200: {"content": {"text/html": {}}}})
+@api.get("/audit", response_model=dict[str, Any], responses=_OR_PAGE)
 async def audit(http: Request, request: Annotated[requests.Audit, Query()]) -> Response:
     """Gaps among groups of users and of items, and their causes. Results are kept."""
-    figures = await http.state.lanes.audit(request)
-    return _response(audit_page(figures) if request.format == "html" else figures)
+    return await _report(http, Answers.audit, request)
+
+
+@api.get("/drivers", response_model=dict[str, Any], responses=_OR_PAGE)
+async def drivers(http: Request, request: Annotated[requests.Report, Query()]) -> Response:
+    """What the lists rest on, each signal switched off in turn. Results are kept."""
+    return await _report(http, Answers.drivers, request)
+
+
+@api.get("/similar", response_model=list[replies.Entry])
+async def similar(http: Request, request: Annotated[requests.Similar, Query()]) -> Response:
+    """The items most like one item."""
+    return await _run(http, Answers.similar, request)
+
+
+@api.get("/reach", response_model=dict[str, Any])
+async def reach(http: Request, request: Annotated[requests.Reach, Query()]) -> Response:
+    """Who gets an item, what that rests on, and what would widen it."""
+    return await _run(http, Answers.reach, request)
+
+
+@api.get("/mute", response_model=dict[str, Any])
+async def mute(http: Request, request: Annotated[requests.Mute, Query()]) -> Response:
+    """Edits or items to exclude, which take an item and its like from a list. Nothing is stored."""
+    return await _run(http, Answers.mute, request)
 
 
 @api.get("/model", response_model=replies.Model)

@@ -16,6 +16,8 @@ from safetensors.torch import load, save
 from kgcausal.base.errors import ModelFileError
 from kgcausal.base.files import atomic_write, check_destination, note_input
 from kgcausal.base.version import __version__
+from kgcausal.graph.list_filter import ListFilter
+from kgcausal.graph.selection import Selection
 from kgcausal.io.manifest.spec import MANIFEST
 from kgcausal.io.tables import table_name
 from kgcausal.models import Recommender
@@ -50,6 +52,7 @@ def _members(model: Recommender) -> Iterator[tuple[str, bytes]]:
         "settings": model.settings.model_dump(mode="json"),
         "tuned": model.tuned,
         "repeats": model.graph.repeats,
+        "filter": [vars(selection) for selection in model.filter.selections],
         "fixes": [fix.model_dump(mode="json") for fix in model.applied_fixes],
         "attribute_signal": model.attribute_signal,
         "parts": sorted(model.parts),
@@ -154,4 +157,5 @@ def _read(archive: zipfile.ZipFile, device: str, path: str) -> Recommender:
     model.attribute_signal = manifest.get("attribute_signal")
     for part in manifest["parts"]:
         model.parts[part] = load(archive.read(f"parts/{part}.safetensors"))
+    model.filter = ListFilter([*map(Selection.restored, manifest.get("filter", ()))], graph)
     return model.with_graph(graph.with_repeats(manifest.get("repeats", False)))

@@ -30,7 +30,7 @@ class BaseRanking:
             scores = forward.scores_given(self.queries, histories)
         else:
             scores = model.score_users(users)
-        self.scores = leave_out(scores, model.graph.excluded.matrix, users)
+        self.scores = leave_out(model.rules(scores, users), model.graph.excluded.matrix, users)
         self.leaders = top_k(self.scores, k + _NEAR).items  # the list, and what comes next
         self._cache: dict[object, Any] = {}
 
@@ -53,13 +53,16 @@ class BaseRanking:
         return deviations.square().nanmean(dim=1).nan_to_num().sqrt() + RESOLUTION
 
     def rank(self, row: int, item: int) -> int | None:
-        """None for an item that the user already has."""
+        """None for an item that the user's list leaves out."""
         if item in (leaders := self.leaders[row].tolist()):
             return leaders.index(item) + 1
         scores = self.scores[row : row + 1]
-        if (self.users[row], item) in self.model.graph.excluded:
+        if (self.users[row], item) in self.model.graph.excluded or self.bars(row, item):
             return None
         return int(ranks_in(keys_of(scores), self.leading.new_tensor([item])))
+
+    def bars(self, row: int, item: int) -> bool:
+        return bool(self.model.filter.bars(self.users[row : row + 1], np.array([item]))[0])
 
 
 def keys_of(scores: Tensor) -> Tensor:
@@ -116,10 +119,12 @@ class Cases:
     @property
     def with_rivals(self) -> Ints:
         """The places of the cases whose lists have a next item. No edit can change the others'."""
-        seen = self.ranking.model.graph.excluded.matrix
-        users = self.ranking.users[self.table[0]]
-        unseen = seen.shape[1] - (seen.indptr[users + 1] - seen.indptr[users])
-        return np.flatnonzero(unseen > self.ranking.k)
+        model, users = self.ranking.model, self.ranking.users
+        seen = model.graph.excluded.matrix
+        left_out = seen.indptr[users + 1] - seen.indptr[users]
+        if model.filter:
+            left_out = ((seen[users].toarray() > 0) | model.filter.barred(users)).sum(axis=1)
+        return np.flatnonzero(seen.shape[1] - left_out[self.table[0]] > self.ranking.k)
 
     @cached_property
     def bars(self) -> Tensor:

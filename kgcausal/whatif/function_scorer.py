@@ -42,6 +42,7 @@ class FunctionScorer(Scorer):
         histories = histories.select(net[histories.owners, histories.items] == 0)
         added = np.nonzero(net > 0) if signs.max() > 0 else (items[:0, 0], items[:0, 0])
         scores = self.model.score_histories(histories.appended(*added))
+        scores = self.model.rules(scores, histories.users)
         if not self.model.graph.repeats:
             scores.numpy()[added] = -np.inf
         return leave_out(scores, self.model.graph.excluded.matrix, histories.users)

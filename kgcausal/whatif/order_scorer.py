@@ -33,7 +33,7 @@ class Timeline(NamedTuple):
     ends: Tensor
     messages: Tensor
     links: SparseOperator  # [item, row]
-    offsets: Tensor  # [item]: the bias, or minus infinity for an item that is left out
+    offsets: Tensor  # [item]: the bias with any bonus, or minus infinity if it is left out
 
 
 class Field(dict[int, Timeline]):
@@ -41,7 +41,7 @@ class Field(dict[int, Timeline]):
 
     def __init__(self, ranking: BaseRanking) -> None:
         self._forward = forward = ranking.model.cached(Tables).forward
-        self._users, self._scores = ranking.users, ranking.scores
+        self._users, self._scores, self._rules = ranking.users, ranking.scores, ranking.model.rules
         self._timelines = forward.network.timelines
         self._excess = excess_strengths(forward.weights, forward.histories.shape)
 
@@ -54,7 +54,8 @@ class Field(dict[int, Timeline]):
         items, times, counts, firsts, ends = (sent(part, forward.bias.device) for part in parts)
         messages = forward.messages[items]
         links = SparseOperator(forward.links.matrix[own.items].T, forward.bias)
-        offsets = forward.bias.masked_fill(self._scores[row].isneginf(), -torch.inf)
+        bias = (forward.bias + self._rules.bonuses(user)).flatten()
+        offsets = bias.masked_fill(self._scores[row].isneginf(), -torch.inf)
         self[row] = Timeline(items, times, counts, firsts, ends, messages, links, offsets)
         return self[row]
 
@@ -103,7 +104,7 @@ class OrderScorer(Scorer):
             if not self.model.graph.repeats:
                 candidates, slots = (added != NONE).nonzero().unbind(1)
                 scores[candidates, added[candidates, slots]] = -torch.inf
-        # Not `addmm_`, since cuBLAS refuses the strides that a transposed row has.
+        # Not `addmm_`, which fails on CUDA for these scores of one candidate.
         return (forward.queries_given(users, totals, degrees) @ forward.keys.T).add_(scores)
 
     def _weights(self, timeline: Timeline, removed: Tensor, additions: Tensor) -> Tensor:

@@ -126,7 +126,7 @@ class HistoryBatchScorer(Scorer):
         rows, columns = signs.nonzero().T
         cells = rows.numpy(), items[rows, columns].numpy()
         moved = csr_array((signs[rows, columns].numpy(), cells), (len(users), self.width))
-        scores = structure.scores(users, graph.train.matrix[users] + moved)
+        scores = self.model.rules(structure.scores(users, graph.train.matrix[users] + moved), users)
         excluded = graph.excluded.matrix[users] + abs(moved) * (not graph.repeats)
         return leave_out(scores, excluded, np.arange(len(users)))
 

@@ -114,7 +114,8 @@ class SubgraphScorer(Scorer):
     @staticmethod
     def _pass_of(model: Recommender) -> Callable[[Ints, Ints], Tensor]:
         assert isinstance(model, Wrapped)
-        return model.cached(Subgraphs).scores
+        score = model.cached(Subgraphs).scores
+        return lambda users, rows: model.rules(score(users, rows), users)
 
     def outcomes(self, owners: Tensor, changes: Tensor) -> Tensor:
         outcomes = Scorer(self.cases).outcomes(owners, changes)

@@ -13,6 +13,7 @@ from kgcausal.base.arrays import Ints, entries_of
 from kgcausal.explain import wording
 from kgcausal.explain.features import view_of
 from kgcausal.explain.inquiry import Case, InquiryCases
+from kgcausal.explain.plausible import Plausible
 from kgcausal.explain.policy import Policy
 from kgcausal.explain.spaces.space import Change, Description, Sets, named, reason_of
 from kgcausal.explain.spaces.subsets import SubsetSpace
@@ -47,6 +48,9 @@ class AttributeSpace(SubsetSpace):
             changes = make_changes(self.edge_type, items[owners], old=held.targets[entries])
         else:
             had = cases.tastes.counts[rows, :-1] > 0
+            for case, item in enumerate(items.tolist()) if inquiry.question.plausible else ():
+                additions = Plausible.of(inquiry.model, item).additions
+                had[case] &= np.isin(np.arange(had.shape[1]), additions)
             owners, lacked = np.nonzero(had & (held.matrix[items].toarray() == 0))
             changes = make_changes(self.edge_type, items[owners], new=lacked)
         attributes = changes[:, OLD if cases.listed else NEW]
@@ -113,6 +117,7 @@ class AttributeSpace(SubsetSpace):
         hops = self.inquiry.hops
         if not self.cases.listed:
             edits = "additions of attributes from your history"
+            edits += " that similar items have" * self.question.plausible
         elif self._reaches_facts:
             edits = f"removals of attributes and facts within {hops} hops of it and your history"
         else:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from kgcausal.base.arrays import Floats, row_of
-from kgcausal.fairness.fixes.exposure import GroupBonuses, without_bonuses
+from kgcausal.fairness.fixes.exposure import GroupBonuses
 from kgcausal.fairness.fixes.methods import METHODS, Task
+from kgcausal.fairness.fixes.tailoring import tailored
 from kgcausal.fairness.item_groups import ItemGroups, Target
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.graph import EdgeType, KnowledgeGraph
@@ -18,6 +19,7 @@ from kgcausal.graph.changes import make_changes
 from kgcausal.models import Recommender
 from kgcausal.models.applied_fix import AppliedFix, Holders
 from kgcausal.models.backbone.filters import without_filters
+from kgcausal.models.rules import without_bonuses
 
 
 def unfixed[Model: Recommender](model: Model) -> Model:
@@ -66,6 +68,11 @@ def refixed[Model: Recommender](model: Model, before: Recommender) -> Model:
         task = Task(model, fix.group, "catalogue", fix.k, fix.seed, fix.min_group)
         if fix.method in ("erase", "adversarial"):
             model = model.with_weights(METHODS[fix.method](task).model_at(fix.strength).weights)
+        elif fix.method == "tailor":
+            groups = UserGroups.by(model.graph, fix.group)
+            model = model.with_weights(
+                tailored(model, groups, fix.coefficients, fix.strength).weights
+            )
         elif fix.method == "exposure" or (fix.edits and task.is_on_items):
             model = model.with_weights(_held(model, fix, before).weights)
         model = model.with_graph(model.graph)

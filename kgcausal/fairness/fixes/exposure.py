@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.sparse import csr_array
 
@@ -11,9 +12,9 @@ from kgcausal.fairness.item_groups import ItemGroups
 from kgcausal.metrics.exposure import disparity
 from kgcausal.metrics.ranking import position_weights
 from kgcausal.models import Recommender
-from kgcausal.models.applied_fix import BONUSES
 from kgcausal.models.ranking import CELLS_AT_ONCE, EMPTY, Lists, leave_out, top_k
-from kgcausal.models.recommender import Tensors
+from kgcausal.models.rules import BONUSES
+from kgcausal.runtime.deadline import check_time
 
 _SAMPLE_CELLS, _FEWEST_USERS = 1 << 22, 1000
 _ROUNDS = 25
@@ -21,21 +22,63 @@ _CONTROL = 0.05  # FairCo's gain, in standard deviations of the scores for a slo
 
 
 def _spread(scores: Floats) -> float:
-    return float(scores[np.isfinite(scores)].std())
+    known = scores[np.isfinite(scores)]
+    return float(known.std() if len(known) else 0) or 1.0
+
+
+class Contenders:
+    """Each user's k best of every set of items that are in the same groups. No bonus for groups
+    brings another item into a list, so these alone are ranked again."""
+
+    def __init__(
+        self, model: Recommender, groups: ItemGroups, seen: csr_array, users: Ints, k: int
+    ) -> None:
+        self._k, parts, sets = k, [], alike_sets(groups)
+        small = np.concatenate([users[:0], *(items for items in sets if len(items) <= k)])
+        for chunk in slices(len(users), CELLS_AT_ONCE // seen.shape[1]):
+            check_time()
+            scores = leave_out(model.candidate_scores(users[chunk]), seen, users[chunk]).cpu()
+            best = (
+                np.append(one, EMPTY)[top_k(scores[:, one], k).items]
+                for one in sets
+                if len(one) > k
+            )
+            items = np.sort(np.hstack([np.tile(small, (len(scores), 1)), *best]), axis=1)
+            values = scores.gather(1, torch.from_numpy(items.clip(min=0)))
+            parts.append((items, values.masked_fill_(torch.from_numpy(items == EMPTY), -torch.inf)))
+        self._items = np.concatenate([items for items, _ in parts])
+        self._scores = torch.cat([values for _, values in parts])
+        self.spread = _spread(self._scores.numpy())
+
+    def lists(self, bonuses: Floats) -> Lists:
+        """With these added to the items' scores."""
+        places, scores = top_k(self._scores + torch.from_numpy(bonuses[self._items]), self._k)
+        return Lists(
+            np.where(places == EMPTY, EMPTY, np.take_along_axis(self._items, places, 1)), scores
+        )
+
+
+def alike_sets(groups: ItemGroups) -> list[Ints]:
+    keys = groups.membership @ np.random.default_rng(0).random(len(groups.labels))
+    return [*pd.Series(keys).groupby(keys).indices.values()]
+
+
+def contenders_of(groups: ItemGroups, k: int) -> int:
+    """For each user."""
+    return sum(min(len(items), k) for items in alike_sets(groups))
 
 
 class GroupBonuses:
     """Exposure-aware scoring: one number for each group, added to its items' scores."""
 
     def __init__(self, model: Recommender, groups: ItemGroups, k: int, seed: int) -> None:
-        self._model, self._groups, self._k = model, groups, k
-        count = max(_SAMPLE_CELLS // len(model.graph.items), _FEWEST_USERS)
-        users = np.random.default_rng(seed).permutation(len(model.graph.users))[:count]
-        self._scores = model.list_scores(users).float().cpu()
+        self._model, self._groups, graph = model, groups, model.graph
+        count = max(_SAMPLE_CELLS // len(graph.items), _FEWEST_USERS)
+        users = np.random.default_rng(seed).permutation(len(graph.users))[:count]
+        self._sample = Contenders(model, groups, graph.excluded.matrix, users, k)
 
     def _shares(self, bonuses: Floats) -> Floats:
-        offsets = torch.from_numpy(self._groups.membership @ bonuses).float()
-        return self._groups.slot_shares(top_k(self._scores + offsets, self._k).items)
+        return self._groups.slot_shares(self._sample.lists(self._groups.membership @ bonuses).items)
 
     def __call__(self, strength: float, most: float | None = None) -> Recommender:
         """Stronger still, if that is needed to leave a disparity of at `most` so much."""
@@ -46,7 +89,7 @@ class GroupBonuses:
         if not strength:
             return self._model
         goal = start + strength * (self._groups.target - start)
-        steps, last = np.full(len(goal), 0.1 * _spread(self._scores.numpy())), np.zeros(len(goal))
+        steps, last = np.full(len(goal), 0.1 * self._sample.spread), np.zeros(len(goal))
         for _ in range(_ROUNDS):
             # Each group's step grows while it pushes one way, and halves when it overshoots.
             signs = np.sign(goal - self._shares(bonuses))
@@ -54,16 +97,8 @@ class GroupBonuses:
             bonuses += signs * steps
             last[:] = signs
         offsets = self._groups.membership @ bonuses
-        weights, added = self._model.weights, torch.from_numpy(offsets - np.median(offsets)).float()
-        changed = {name: weights.get(name, 0) + added for name in ("item_bias", BONUSES)}
-        return self._model.with_weights(weights | changed)
-
-
-def without_bonuses(weights: Tensors) -> Tensors:
-    if BONUSES not in weights:
-        return weights
-    rest = {name: values for name, values in weights.items() if name != BONUSES}
-    return rest | {"item_bias": weights["item_bias"] - weights[BONUSES]}
+        added = torch.from_numpy(offsets - np.median(offsets))
+        return self._model.with_bonuses({BONUSES: self._model.weights.get(BONUSES, 0) + added})
 
 
 def fairco(
@@ -79,7 +114,7 @@ def fairco(
     lists = Lists(np.full((len(graph.users), width), EMPTY), np.zeros((len(graph.users), width)))
     owed, order = np.zeros(len(goal)), np.random.default_rng(seed).permutation(len(graph.users))
     for chunk in slices(len(order), CELLS_AT_ONCE // len(graph.items)):
-        scores = leave_out(model.score_users(order[chunk]), seen, order[chunk]).cpu().numpy()
+        scores = leave_out(model.candidate_scores(order[chunk]), seen, order[chunk]).cpu().numpy()
         gain = _CONTROL * _spread(scores)
         for user, row in zip(order[chunk], scores, strict=True):
             row += gain * (groups.membership @ (owed - owed.min()))

@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
-from kgcausal.base.arrays import Ints
+from kgcausal.base.arrays import Floats, Ints
 from kgcausal.base.errors import KgcausalError
-from kgcausal.fairness.causes import CauseOptions, choose, quality_gaps, reads_attributes
-from kgcausal.fairness.disparities import Disparity, ExposureDisparity
+from kgcausal.fairness.cause_search import reads_attributes
+from kgcausal.fairness.causes import CauseOptions, choose, quality_gaps
+from kgcausal.fairness.disparities import Disparity, ExposureDisparity, QualityGap
 from kgcausal.fairness.fixes.erasure import adversarially_filtered, erased
-from kgcausal.fairness.fixes.exposure import GroupBonuses, fairco
+from kgcausal.fairness.fixes.exposure import Contenders, GroupBonuses, contenders_of, fairco
+from kgcausal.fairness.fixes.tailoring import fitted_coefficients, tailored
+from kgcausal.fairness.holdouts import holdouts_of
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups, Target
 from kgcausal.fairness.probes import FEWEST_PROBED, probe_auc, probed_users
 from kgcausal.fairness.user_groups import Grouping, UserGroups
 from kgcausal.graph import Edit
 from kgcausal.models import LightGCN, Recommender
-from kgcausal.models.external.history_model import HistoryModel
-from kgcausal.models.holdout import Holdout
-from kgcausal.models.ranking import Lists, rank_users
+from kgcausal.models.ranking import Lists
+from kgcausal.models.rules import BONUSES
 
 _MOST_CAUSES = 20
 _MOST_WEIGHT = 16.0  # of the worst served group beside the best, at strength 1
+_KEPT_CELLS = 1 << 24
+
+
+class NoRowsToChooseOn(KgcausalError):
+    """A fix lacks the held-out rows that it needs."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +65,8 @@ class Task:
             return dict.fromkeys(("valid", "test"), ExposureDisparity(self.item_groups(), graph))
         groups = UserGroups.by(graph, self.group)
         gaps = quality_gaps(self.model, groups, self.k, self.seed, self.min_group)
-        if not gaps or not len(graph.valid):
-            raise KgcausalError(
+        if not gaps:
+            raise NoRowsToChooseOn(
                 f"this fix needs valid and test rows for {self.min_group} users in two groups"
             )
         return dict(zip(("valid", "test"), gaps, strict=True))
@@ -67,6 +76,7 @@ class Method(ABC):
     strengths: ClassVar[tuple[float, ...]]
     max_loss: ClassVar[float] = 0.01
     changes_scores: ClassVar[bool] = True
+    refinements: ClassVar[int] = 0  # further strengths, between the chosen and the next
     measure: str
     obstacle: str | None = None  # why no strength would change anything
 
@@ -83,8 +93,16 @@ class Method(ABC):
         """What it removes from the graph."""
         return ()
 
+    def remembered(self) -> dict[str, Any]:
+        """What else an update needs, to fit it again."""
+        return {}
+
+    def of_the_worst(self, before: Ints, lists: Ints, split: str) -> Floats | None:
+        """For a gap among users, the NDCG of each member of the group that was served worst."""
+        return None
+
     def lists_at(self, model: Recommender, strength: float, seen: csr_array) -> Lists:
-        return rank_users(model.score_users, seen, model.graph.users.select(None), self.task.k)
+        return model.ranked(seen, model.graph.users.select(None), self.task.k)
 
 
 class _OnDisparity(Method):
@@ -96,6 +114,21 @@ class _OnDisparity(Method):
     def unfairness(self, strength: float, lists: Ints, split: str) -> float:
         disparity = self.disparities[split]
         return disparity.measure(disparity.users, lists[disparity.users])
+
+    def of_the_worst(self, before: Ints, lists: Ints, split: str) -> Floats | None:
+        gap = self.disparities[split]
+        return gap.of_the_worst(before, lists) if isinstance(gap, QualityGap) else None
+
+    def _served(self) -> tuple[UserGroups, Floats]:
+        """Each group's NDCG on the valid rows, or NaN if it is too small to judge."""
+        task, users = self.task, self.disparities["valid"].users
+        valid, groups = (
+            holdouts_of(task.model, task.seed)["valid"],
+            UserGroups.by(task.model.graph, task.group),
+        )
+        lists = task.model.judged_on("valid").ranked(valid.seen, users, task.k).items
+        ndcg = pd.Series(valid.quality(users, lists, task.k)["ndcg"]).groupby(groups.of_user[users])
+        return groups, ndcg.mean().reindex(range(len(groups.labels))).to_numpy()
 
 
 class RemoveCauses(_OnDisparity):
@@ -121,14 +154,31 @@ class RemoveCauses(_OnDisparity):
 
 class Exposure(_OnDisparity):
     strengths = (0.005, 0.01, 0.02, 0.03, 0.045, 0.07, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0)
+    refinements = 3
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        model = task.model if isinstance(task.model, HistoryModel) else _editable(task.model)
-        self._bonuses = GroupBonuses(model, task.item_groups(), task.k, task.seed)
+        self._groups = task.item_groups()
+        self._contenders: dict[int, tuple[Contenders, csr_array]] = {}
+        self._bonuses = GroupBonuses(task.model, self._groups, task.k, task.seed)
+        self._fits = (
+            len(task.model.graph.users) * contenders_of(self._groups, task.k) <= _KEPT_CELLS
+        )
 
     def model_at(self, strength: float) -> Recommender:
         return self._bonuses(strength)
+
+    def lists_at(self, model: Recommender, strength: float, seen: csr_array) -> Lists:
+        first, graph = self.task.model, model.graph
+        if not self._fits or graph is not first.graph:
+            return super().lists_at(model, strength, seen)
+        if (key := id(seen)) not in self._contenders:
+            found = Contenders(first, self._groups, seen, graph.users.select(None), self.task.k)
+            self._contenders[key] = found, seen
+        added = np.zeros(len(graph.items)) + np.asarray(
+            model.weights.get(BONUSES, 0) - first.weights.get(BONUSES, 0)
+        )
+        return self._contenders[key][0].lists(added)
 
 
 class FairCo(_OnDisparity):
@@ -151,23 +201,56 @@ class Reweight(_OnDisparity):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task, on_items=False)
-        model, users = task.model, self.disparities["valid"].users
-        if model.fixes:
+        if task.model.fixes:
             raise KgcausalError("reweighting trains from scratch: do it before any other fix")
-        valid, groups = Holdout.valid(model.graph), UserGroups.by(model.graph, task.group)
-        lists = self.lists_at(model, 0, valid.seen).items
-        ndcg, codes = valid.quality(users, lists[users], task.k)["ndcg"], groups.of_user[users]
-        sizes = np.bincount(codes, minlength=len(groups.labels))
-        means = np.where(
-            sizes > 0, np.bincount(codes, ndcg, len(sizes)) / sizes.clip(min=1), ndcg.mean()
-        )
-        self._need = ((means.max() - means) / max(np.ptp(means), 1e-12))[groups.of_user]
+        groups, means = self._served()
+        means = np.nan_to_num(means, nan=pd.Series(means[groups.of_user]).mean())
+        self._need = ((means.max() - means) / np.maximum(np.ptp(means), 1e-12))[groups.of_user]
 
     def model_at(self, strength: float) -> Recommender:
         model = self.task.model
         return model.with_graph(model.graph).fit(
             model.graph, _MOST_WEIGHT ** (strength * self._need)
         )
+
+
+class Tailor(_OnDisparity):
+    """Every group but the best served gets bonuses of its own, fitted on its valid rows."""
+
+    strengths = (0.5, 1.0)
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task, on_items=False)
+        self._groups, means = self._served()
+        earlier, valid = task.model.judged_on("valid"), holdouts_of(task.model, task.seed)["valid"]
+        self._coefficients = {
+            self._groups.labels[group]: fitted_coefficients(
+                earlier, np.flatnonzero(self._groups.of_user == group), valid, task.seed
+            )
+            for group in np.flatnonzero(means < np.nanmax(means))
+        }
+        self._members = np.flatnonzero((means < np.nanmax(means))[self._groups.of_user])
+        self._before: dict[int, tuple[Lists, csr_array]] = {}
+
+    def model_at(self, strength: float) -> Recommender:
+        return tailored(self.task.model, self._groups, self._coefficients, strength)
+
+    def remembered(self) -> dict[str, Any]:
+        return {"coefficients": self._coefficients}
+
+    def lists_at(self, model: Recommender, strength: float, seen: csr_array) -> Lists:
+        first = self.task.model
+        if model.graph is not first.graph:
+            return super().lists_at(model, strength, seen)
+        if id(seen) not in self._before:
+            self._before[id(seen)] = super().lists_at(first, 0, seen), seen
+        if not strength:
+            return self._before[id(seen)][0]
+        lists = copy.deepcopy(self._before[id(seen)][0])
+        lists.items[self._members], lists.scores[self._members] = model.ranked(
+            seen, self._members, self.task.k
+        )
+        return lists
 
 
 class _OnVectors(Method):
@@ -232,4 +315,5 @@ METHODS: dict[str, type[Method]] = {
     "erase": Erase,
     "adversarial": Adversarial,
     "reweight": Reweight,
+    "tailor": Tailor,
 }

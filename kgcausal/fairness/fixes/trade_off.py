@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kgcausal.base.arrays import Floats
 from kgcausal.base.errors import KgcausalError, check_choice, check_count
 from kgcausal.fairness.fixes.carry import holders_of
-from kgcausal.fairness.fixes.methods import METHODS, Method, Task
+from kgcausal.fairness.fixes.curve import Curve
+from kgcausal.fairness.fixes.methods import METHODS, NoRowsToChooseOn, Task
+from kgcausal.fairness.holdouts import has_valid, holdouts_of
 from kgcausal.fairness.item_groups import POPULARITY, Target
 from kgcausal.fairness.text import fix_text
 from kgcausal.fairness.user_groups import MIN_GROUP, Grouping
+from kgcausal.graph import KnowledgeGraph
 from kgcausal.models import Recommender
 from kgcausal.models.applied_fix import AppliedFix
-from kgcausal.models.holdout import Holdout
-from kgcausal.models.ranking import Lists
-from kgcausal.runtime.progress import progress_bar
+from kgcausal.models.external.scored_lists import from_lists
+from kgcausal.models.provenance import about
 from kgcausal.runtime.threads import small_products
 
-_ERRORS = 1.0  # a loss counts as this many standard errors more, so that it holds on new rows too
+_FITTED_ON_VALID = ("tailor", "reweight", "remove-causes")
 _NONE_FAIRER = "no strength was fairer within the allowed loss of NDCG"
+_NONE_BETTER = "no strength narrowed the gap by clearly raising the worst served group"
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,9 +42,10 @@ class Fix:
     model: Recommender | None  # None for FairCo, which re-ranks and changes no scores
     lists: pd.DataFrame
     reason: str | None = None  # why nothing was changed
+    about: dict[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("method", "group", "measure", "strength", "reason")
+        names = ("method", "group", "measure", "strength", "reason", "about")
         curve = self.curve.astype(object).where(self.curve.notna(), None).to_dict("records")
         return {name: getattr(self, name) for name in names} | {"curve": curve}
 
@@ -57,10 +60,11 @@ class Fix:
 
 
 def fix(
-    model: Recommender,
+    model: Recommender | pd.DataFrame,
     method: str,
     group: Grouping = POPULARITY,
     *,
+    graph: KnowledgeGraph | None = None,
     max_loss: float | None = None,
     strength: float | None = None,
     target: Target = "catalogue",
@@ -71,9 +75,10 @@ def fix(
     """Make a model fairer, as far as an allowed loss of quality goes. See docs/fixes.md.
 
     Args:
-        model: A fitted model. It stays as it is.
-        method: remove-causes, exposure, fairco, erase, adversarial or reweight.
+        model: A fitted model, which stays as it is; or long lists, as `from_lists` takes them.
+        method: remove-causes, exposure, fairco, tailor, reweight, erase or adversarial.
         group: `popularity`, a relation of the items, or a grouping of the users, as in `audit`.
+        graph: The data that such lists were made from.
         max_loss: The share of validation NDCG that may be lost: by default 0.05 for erase and
             adversarial, and 0.01 for the others.
         strength: From 0 to 1, in place of the fairest one within that loss.
@@ -97,25 +102,28 @@ def fix(
     for name, value in (("max_loss", max_loss), ("strength", strength or 0)):
         if not 0 <= value <= 1:
             raise KgcausalError(f"{name} must be from 0 to 1, not {value!r}")
-    holdouts = {"valid": Holdout.valid(model.graph), "test": Holdout.test(model.graph)}
+    if isinstance(model, pd.DataFrame) and graph is not None:
+        model = from_lists(model, graph)
+    elif not isinstance(model, Recommender) or graph is not None:
+        raise KgcausalError("fix takes a fitted model, or a table of lists and graph=...")
+    holdouts = holdouts_of(model, seed)
     if strength is None and not len(holdouts["valid"].users):
-        raise KgcausalError("choosing a strength takes valid rows: give a strength instead")
+        raise NoRowsToChooseOn(
+            "choosing a strength takes valid rows or test rows: give a strength instead"
+        )
+    if strength is not None and not (
+        model.cached_for_lists(has_valid) or method in _FITTED_ON_VALID
+    ):
+        holdouts = {
+            "valid": holdouts["valid"].of_users(np.arange(0)),
+            "test": model.holdout("test"),
+        }
     remedy = METHODS[method](Task(model, group, target, k, seed, min_group))
     remedies = dict.fromkeys(holdouts, remedy)
-    if (earlier := model.before_valid()) is not model:
+    if (earlier := model.judged_on("valid")) is not model:
         remedies["valid"] = METHODS[method](Task(earlier, group, target, k, seed, min_group))
-    strengths = remedy.strengths if strength is None else (strength,) * (strength > 0)
-    strengths = () if remedy.obstacle else strengths
-    with progress_bar("Trying strengths", len(strengths), "strengths") as bar, small_products():
-        best = start = _Trial.at(remedies, 0.0, holdouts)
-        rows = [start.row]
-        for tried in strengths:
-            trial = _Trial.at(remedies, tried, holdouts)
-            rows.append(trial.row)
-            fairer = trial.row["valid_unfairness"] < best.row["valid_unfairness"]
-            if strength is not None or (fairer and _loss(start.ndcg, trial.ndcg) <= max_loss):
-                best = trial
-            bar.update()
+    with small_products():
+        best, rows = Curve(remedies, holdouts, max_loss).best(strength)
     chosen = best.row["strength"]
     edits = tuple(edit.to_dict() for edit in remedy.edits_at(chosen))
     applied = AppliedFix(
@@ -129,10 +137,18 @@ def fix(
         edits=edits,
         holders=holders_of(edits, model.graph),
         unfairness=best.row["test_unfairness"],
+        **remedy.remembered(),
     )
     fixed = best.model.with_graph(best.model.graph)
     fixed.applied_fixes = model.applied_fixes + (applied,) * (chosen > 0)
-    reason = "the strength was set to 0" if strength == 0 else remedy.obstacle or _NONE_FAIRER
+    reason = (
+        "the strength was set to 0"
+        if strength == 0
+        else remedy.obstacle or (_NONE_FAIRER if best.worst is None else _NONE_BETTER)
+    )
+    settings = applied.model_dump(include={"target", "k", "seed", "min_group"}) | {
+        "max_loss": max_loss
+    }
     return Fix(
         method,
         applied.group_name,
@@ -142,38 +158,5 @@ def fix(
         fixed if remedy.changes_scores else None,
         model.table_of(model.graph.users.select(None), best.lists),
         None if chosen else reason,
+        about(model, model.graph, settings),
     )
-
-
-@dataclass(frozen=True)
-class _Trial:
-    row: dict[str, Any]
-    model: Recommender
-    lists: Lists  # as users would get them
-    ndcg: Floats  # of each user who has valid rows
-
-    @classmethod
-    def at(
-        cls, remedies: dict[str, Method], strength: float, holdouts: dict[str, Holdout]
-    ) -> _Trial:
-        """The valid rows have a remedy of their own, if the model was trained on them."""
-        fixed = {
-            r: r.model_at(strength) if strength else r.task.model for r in {*remedies.values()}
-        }
-        models = {"valid": fixed[remedies["valid"]].before_valid(), "test": fixed[remedies["test"]]}
-        row: dict[str, Any] = {"strength": strength}
-        lists, k = {}, remedies["test"].task.k
-        for split, rows in holdouts.items():
-            remedy = remedies[split]
-            lists[split] = remedy.lists_at(models[split], strength, rows.seen)
-            row[f"{split}_ndcg"] = rows.means(lists[split].items, k)["ndcg"]
-            row[f"{split}_unfairness"] = remedy.unfairness(strength, lists[split].items, split)
-        valid = holdouts["valid"]
-        ndcg = valid.quality(valid.users, lists["valid"].items[valid.users], k)["ndcg"]
-        return cls(row, models["test"], lists["test"], ndcg)
-
-
-def _loss(before: Floats, after: Floats) -> float:
-    """A cautious estimate of the share of NDCG lost, from each user's own change."""
-    drops = before - after
-    return (drops.mean() + _ERRORS * drops.std() / len(drops) ** 0.5) / max(before.mean(), 1e-12)

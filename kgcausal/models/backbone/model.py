@@ -39,7 +39,7 @@ class BackboneModel(NetworkModel):
 
     def _rank_shard(self, seen: csr_array, users: Ints, k: int) -> Lists:
         if isinstance(self.structure, Forward) and is_worthwhile(self.forward, len(users), k):
-            return self.cached(BackboneModel._shortlist).lists(seen, users, k)
+            return self.cached(BackboneModel._shortlist).lists(self.rules, seen, users, k)
         return super()._rank_shard(seen, users, k)
 
     def score_pairs(self, users: Ints, items: Ints) -> Tensor:

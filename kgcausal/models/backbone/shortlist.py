@@ -17,6 +17,7 @@ from kgcausal.models.ranking import (
     rank_users,
     top_k,
 )
+from kgcausal.models.rules import Rules
 from kgcausal.models.sparse import SparseOperator
 from kgcausal.runtime.deadline import check_time
 
@@ -37,19 +38,21 @@ class Shortlist:
         self._keys, self._bias = forward.keys.T.float().contiguous(), forward.bias.float()
         self._longest = float(forward.keys.norm(dim=1).max())
 
-    def lists(self, seen: csr_array, users: Ints, k: int) -> Lists:
+    def lists(self, rules: Rules, seen: csr_array, users: Ints, k: int) -> Lists:
         chunks = slices(len(users), CELLS_AT_ONCE // seen.shape[1])
-        parts = [self._attempt(seen, users[chunk], k) for chunk in chunks]
+        parts = [self._attempt(rules, seen, users[chunk], k) for chunk in chunks]
         items, scores, unsure = map(np.concatenate, zip(*parts, strict=True))
         items[unsure], scores[unsure] = rank_users(
-            lambda some: self._forward.scores(some, self._forward.histories[some]),
+            lambda some: rules(self._forward.scores(some, self._forward.histories[some]), some),
             seen,
             users[unsure],
             k,
         )
         return Lists(items, scores)
 
-    def _attempt(self, seen: csr_array, users: Ints, k: int) -> tuple[Ints, np.ndarray, Bools]:
+    def _attempt(
+        self, rules: Rules, seen: csr_array, users: Ints, k: int
+    ) -> tuple[Ints, np.ndarray, Bools]:
         """With the users for whom round-off might have kept an item off the shortlist."""
         check_time()
         forward = self._forward
@@ -57,13 +60,14 @@ class Shortlist:
         queries, linked = forward.queries(users, histories), histories @ forward.links.matrix
         rough = torch.addmm(self._bias, queries.float(), self._keys)
         SparseOperator(linked, self._bias).add_to(rough)
-        values, items = largest(leave_out(rough, seen, users), k + _SPARES)
+        values, items = largest(leave_out(rules(rough, users), seen, users), k + _SPARES)
         items = items.sort(dim=1).values  # so that ties go to the lower id
         exact = (forward.keys[items] @ queries[:, :, None])[:, :, 0] + forward.bias[items]
         rows = np.arange(len(users))[:, None]
         exact += torch.from_numpy(linked[rows, items.numpy().copy()].toarray())
+        exact += rules.pair_bonuses(users[:, None], items.numpy())
         places, scores = top_k(exact.masked_fill_(rough.gather(1, items).isneginf(), -torch.inf), k)
-        others = self._bias.abs().max() + np.abs(linked.data).max(initial=0)
+        others = self._bias.abs().max() + np.abs(linked.data).max(initial=0) + rules.largest_bonus
         sizes = queries.norm(dim=1) * self._longest + others
         unsure = scores[:, -1] < (values[:, -1] + _ERROR * (sizes + 1)).numpy()
         return np.where(places == EMPTY, EMPTY, items.numpy()[rows, places]), scores, unsure

@@ -110,6 +110,12 @@ class Timelines:
         parts = self.items[rows], self.times[rows], self.strengths[rows]
         return Timelines(np.append(0, sizes.cumsum()), *parts, self.width)
 
+    def select(self, rows: Bools) -> Timelines:
+        starts = np.append(0, rows.cumsum())[self.starts]
+        return Timelines(
+            starts, self.items[rows], self.times[rows], self.strengths[rows], self.width
+        )
+
     def matrix(self, recency: Recency) -> csr_array:
         """Users x items: the sum of what each pair's rows count."""
         values = self.strengths

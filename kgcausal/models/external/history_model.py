@@ -64,8 +64,7 @@ class HistoryModel(Recommender):
         return self._function
 
     def score_histories(self, histories: Histories) -> Tensor:
-        scores = self._function(histories)
-        return scores + self.weights["item_bias"] if "item_bias" in self.weights else scores
+        return self._function(histories)
 
     def score_users(self, users: Ints) -> Tensor:
         return self.score_histories(Histories.of(self.graph, users))

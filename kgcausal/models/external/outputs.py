@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from kgcausal.base.arrays import Floats, Ints
 from kgcausal.base.errors import KgcausalError, ScoreError
 from kgcausal.graph import KnowledgeGraph
+from kgcausal.models.network import Encoded
 
 ROUND_OFF = 1e-4  # of the scores' spread: what float32 and the order of sums may account for
 UNSTEADY = "the model gives other scores each time: call its eval() first"
@@ -65,6 +67,14 @@ class Output:
             return None
         rows = self._order.users
         return self.vectors[0].double().cpu().numpy()[rows] * (rows >= 0)[:, None]
+
+    def dot_product(self) -> Encoded | None:
+        """What the model does not know gets a vector of zeros."""
+        if self.vectors is None or self._decoder is not None:
+            return None
+        sides = zip(self.vectors, (self._order.users, self._order.items), strict=True)
+        users, items = (pad(vectors.double().cpu(), (0, 0, 0, 1))[rows] for vectors, rows in sides)
+        return Encoded(lambda some, _: users[some], items, torch.zeros_like(items[:, 0]))
 
     def _rows(self, rows: Ints) -> Tensor:
         if self.vectors is not None and self._decoder is None:

@@ -14,6 +14,7 @@ from kgcausal.base.errors import KgcausalError, ScoreError
 from kgcausal.graph import EdgeType, Interactions, KnowledgeGraph
 from kgcausal.models.external.hetero import HeteroRun
 from kgcausal.models.external.outputs import UNSTEADY, Output, agree
+from kgcausal.models.network import Encoded
 from kgcausal.models.recommender import Recommender, Tensors
 
 _USERS_TRIED = 16
@@ -88,6 +89,10 @@ class Wrapped(Recommender):
 
     def score_users(self, users: Ints) -> Tensor:
         return self.output.scores(users)
+
+    @property
+    def dot_product(self) -> Encoded | None:
+        return self.output.dot_product()
 
     def user_vectors(self) -> Floats | None:
         return self.output.user_vectors()

@@ -13,7 +13,6 @@ from kgcausal.base.arrays import Floats, Ints
 from kgcausal.base.errors import KgcausalError
 from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.log import Log
-from kgcausal.models.applied_fix import BONUSES
 from kgcausal.models.backbone.model import BackboneModel
 from kgcausal.models.backbone.timelines import Recency, Timelines
 from kgcausal.models.lightgcn.networks import DefaultNetwork, LightGCNNetwork, PaperNetwork
@@ -131,7 +130,6 @@ class LightGCN(BackboneModel):
         if THROUGH_VALID not in self.tuned:
             return self
         weights = self.trained_as_tuned(self.graph.without_test(), self.user_weights)
-        weights["item_bias"] += self.weights.get(BONUSES, 0)
         model = self.with_weights(self.weights | weights)
         model.tuned = {name: value for name, value in self.tuned.items() if name != THROUGH_VALID}
         return model

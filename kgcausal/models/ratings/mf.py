@@ -13,6 +13,7 @@ from torch import Tensor
 from kgcausal.base.arrays import Floats, Ints
 from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.metrics.ratings import rating_errors
+from kgcausal.models.network import Encoded
 from kgcausal.models.ratings.factors import FactorSettings, Sides
 from kgcausal.models.ratings.problem import Problem, Ridges
 from kgcausal.models.ratings.rows import rated
@@ -120,6 +121,11 @@ class MF(Recommender):
     @property
     def _pairs_at_once(self) -> int:
         return 1 << 16
+
+    @property
+    def dot_product(self) -> Encoded:
+        users, items, bias = (self.factors[name] for name in ("users", "items", "item_bias"))
+        return Encoded(lambda some, _: take(users, some), items, bias)
 
     def user_vectors(self) -> Floats:
         return self.factors["users"].cpu().numpy()
