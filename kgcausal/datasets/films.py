@@ -40,10 +40,12 @@ _NOUNS = (
 )
 _BADGES = "Subtitled Restored Widescreen Dubbed Uncut Monochrome Silent Anthology"
 PLANTED = ("badge", "Festival")
-Planted = Literal["exposure", "quality", "fame", "nothing"]
+Planted = Literal["exposure", "quality", "fame", "minority", "nothing"]
 
 _TASTE = 2.2  # the log-odds that one liked attribute adds
 _FAME = 0.8  # the spread of the log-odds that no attribute accounts for
+_FEW_ROWS = 10
+_OWN_FAME = 2.0  # times that, where each group has its own
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def simulate_films(
     - "exposure": everyone likes PLANTED, and mostly Major films have it;
     - "quality": only men seek PLANTED out, which makes their choices easier to predict;
     - "fame": Major films are more popular, for no reason that an attribute shows;
-    - "nothing": none of these has any effect.
+    - "minority": one user in five is a woman, and they have few rows, and famous films of their
+    own; - "nothing": none of these has any effect.
 
     Args:
         users, items: How many.
@@ -117,9 +120,18 @@ def simulate_films(
             for (relation, value), held in holders.items()
         ]
 
+    fames = np.stack([fame, fame])
+    if planted == "minority":
+        genders, fames = (
+            rng.choice(["F", "M"], users, p=[0.2, 0.8]),
+            _OWN_FAME * np.stack([fame, rng.permutation(fame)]),
+        )
+        sizes = np.where(genders == "F", np.minimum(sizes, _FEW_ROWS), sizes)
+
     def appeal(chunk: slice) -> Floats:
         matches = sum(liked[name][chunk, None] == of_items[name] for name in _CAUSES)
-        return fame + _TASTE * np.asarray(matches) + keenness[chunk, None] * has_it
+        own = fames[(genders[chunk] == "F").astype(int)]
+        return own + _TASTE * np.asarray(matches) + keenness[chunk, None] * has_it
 
     viewers, films = choices(appeal, sizes, items, rng)
     ids = np.arange(1, max(users, items) + 1)

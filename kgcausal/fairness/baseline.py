@@ -15,13 +15,15 @@ from kgcausal.fairness.figures import Baseline, Change
 from kgcausal.fairness.measures import BUCKETS, Measure, measures_of
 
 # The chance of a false alarm that each kind of measure gets, of 5% in all.
-_ALPHAS = {"overall": 0.005, "groups": 0.035, "others": 0.005}
-# Training again moves a figure by more than its users' luck does. A smaller change is none.
-_LEAST_SHARE = {"ndcg": 0.03, "gap": 0.03, "calibration": 0.05, "coverage": 0.15}
-_LEAST_SIZE = {"disparity": 0.05, "gini": 0.05}
+_ALPHAS = {"overall": 0.005, "groups": 0.03, "others": 0.005}
+# Training again moves a figure too. These are its standard deviations from that, as shares of it.
+_RETRAINING = {"ndcg": 0.015, "calibration": 0.025, "coverage": 0.05}
+_RETRAINING_OF_SLOTS = 0.055  # for a disparity or the Gini: of what it lacks of 1, up to a half
 _LOWER_IS_BETTER = ("gap", "disparity", "gini")
 
-Pair = tuple[str, Measure, Measure, float]  # its family, before, after, and the least change
+Pair = tuple[
+    str, Measure, Measure, float
+]  # its family, before, after, and what training again adds
 
 
 def check_comparable(earlier: Mapping[str, Any], k: int) -> None:
@@ -35,29 +37,24 @@ def check_comparable(earlier: Mapping[str, Any], k: int) -> None:
 def compared(earlier: Mapping[str, Any], figures: Mapping[str, Any]) -> Baseline:
     old, new = measures_of(earlier), measures_of(figures)
     pairs: list[Pair] = [
-        (
-            one.family,
-            old[name],
-            one,
-            _LEAST_SIZE.get(one.family) or _LEAST_SHARE[one.family] * old[name].value,
-        )
+        (one.family, old[name], one, _retraining(old[name]))
         for name, one in new.items()
         if name in old
     ]
     pairs += _gaps(pairs)
     sizes, changes = Counter(map(_kind, pairs)), []
     for pair in pairs:
-        family, before, after, least = pair
-        error = float(np.linalg.norm(after.noise - before.noise))
+        family, before, after, retraining = pair
+        error = float(np.linalg.norm([*(after.noise - before.noise), retraining]))
         margin = error * stats.t.isf(_ALPHAS[kind := _kind(pair)] / sizes[kind], BUCKETS - 1)
         gain = (after.value - before.value) * (-1 if family in _LOWER_IS_BETTER else 1)
-        is_shown = abs(gain) > max(margin, least, 1e-9)
+        is_shown = abs(gain) > max(margin, 1e-9)
         changes.append(
             Change(
                 measure=after.name,
                 before=before.value,
                 after=after.value,
-                margin=max(margin, least),
+                margin=margin,
                 verdict=("better" if gain > 0 else "worse") if is_shown else "unchanged",
             )
         )
@@ -70,6 +67,12 @@ def compared(earlier: Mapping[str, Any], figures: Mapping[str, Any]) -> Baseline
         ],
         not_compared=[name for name in old | new if name not in old or name not in new],
     )
+
+
+def _retraining(measure: Measure) -> float:
+    if measure.family in _RETRAINING:
+        return _RETRAINING[measure.family] * measure.value
+    return _RETRAINING_OF_SLOTS * min(1 - measure.value, 0.5)
 
 
 def _kind(pair: Pair) -> str:
@@ -91,4 +94,4 @@ def _gaps(pairs: list[Pair]) -> Iterator[Pair]:
             Measure("ndcg", name, None, a.value - b.value, a.noise - b.noise)
             for a, b in zip(one, other, strict=True)
         )
-        yield "gap", before, after, _LEAST_SHARE["gap"] * one[0].value
+        yield "gap", before, after, _retraining(one[0])

@@ -10,6 +10,8 @@ from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.ranking import EMPTY
 
 DEPTH = 3  # times k: the list, and the items that would take its places
+# The features that share a unit: along paths from the history, in the lists alone, and holders.
+UNITS = (slice(0, 4), slice(4, 6), slice(6, 7))
 
 
 class ListFeatures:
@@ -37,7 +39,7 @@ class ListFeatures:
             csr_array((values.ravel(), self._items.clip(min=0).ravel(), starts), shape) @ self._held
         )
 
-    def __call__(self, contributions: Floats) -> Floats:
+    def __call__(self, contributions: Floats, churn_price: float) -> Floats:
         """[attribute, feature], from what each item adds to the disparity if it is listed.
 
         The first is an estimate by itself: what the attribute's listed items add, beyond those that
@@ -51,9 +53,7 @@ class ListFeatures:
 
         leads = beyond(listed, waiting)
         inside, outside = self._by_attribute(leads), self._by_attribute(beyond(waiting, listed))
-        sums = (self._shares * inside, inside, self._shares * outside, outside)
-        columns = [one.sum(axis=0) for one in sums]
-        churn = (self._shares * self._slots).sum(axis=0)
-        return np.column_stack(
-            [*columns, leads.sum(axis=1) @ self._shares, churn, self._log_holders]
-        )
+        churn = churn_price * (self._shares * self._slots).sum(axis=0) / len(leads)
+        paths = [(self._shares * inside).sum(axis=0), (self._shares * outside).sum(axis=0)]
+        paths += [leads.sum(axis=1) @ self._shares, churn]
+        return np.column_stack([*paths, inside.sum(axis=0), outside.sum(axis=0), self._log_holders])

@@ -79,22 +79,24 @@ class Removals(Population):
     """Some users' lists after attributes leave the graph, or their items leave the histories."""
 
     @cached_property
+    def _deep(self) -> Ints:
+        return self.lists(resolve(self.model.graph, []), DEPTH * self.k)
+
+    @property
     def unedited(self) -> Ints:
-        return self.deep(self.k)
+        return self._deep[:, : self.k]
 
-    def deep(self, depth: int) -> Ints:
-        return self.lists(resolve(self.model.graph, []), depth)
-
-    def without(self, edits: Sequence[GlobalEdit]) -> Ints:
-        graph = self.model.graph
+    def without(self, edits: Sequence[GlobalEdit], deep: bool = False) -> Ints:
+        """If `deep`, with the items that come next."""
+        graph, before = self.model.graph, self._deep if deep else self.unedited
         if not edits:
-            return self.unedited
+            return before
         if edits[0].side != "history":
-            return self.lists(resolve(graph, edits), self.k)
+            return self.lists(resolve(graph, edits), before.shape[1])
         attributes = [graph.attributes.position(edit.relation, edit.value) for edit in edits]
         holders = column_sizes(graph.item_attributes.reverse[attributes]) > 0
         return lists_without(
-            self.model, holders[graph.train.targets], self.seen, self.users, self.unedited
+            self.model, holders[graph.train.targets], self.seen, self.users, before
         )
 
 
@@ -104,6 +106,7 @@ class Trials:
     def __init__(self, removals: Removals, disparity: Disparity, candidates: Candidates) -> None:
         self.removals, self.disparity, self.candidates = removals, disparity, candidates
         self._known: dict[frozenset[int], tuple[float, float]] = {}
+        self._features: tuple[tuple[int, ...], Floats] | None = None
 
     def _edits(self, chosen: Sequence[int]) -> list[GlobalEdit]:
         return [self.candidates.edits[one] for one in chosen]
@@ -133,23 +136,29 @@ class Trials:
     def _contributions(self, items: Ints) -> Floats:
         return self.disparity.contributions(self.removals.users, items[:, : self.removals.k], items)
 
-    @cached_property
-    def features(self) -> Floats:
-        """[candidate, feature], before any removal. A user attribute has only an estimate."""
+    def _features_after(self, chosen: tuple[int, ...]) -> Floats:
         removals, of_items = self.removals, self.candidates.edge_types == EdgeType.ITEM_ATTRIBUTES
-        items, attributes = removals.deep(DEPTH * removals.k), self.candidates.attributes[of_items]
-        found = ListFeatures(removals.model.graph, removals.users, items, removals.k, attributes)(
-            self._contributions(items)
+        items, attributes = (
+            removals.without(self._edits(chosen), deep=True),
+            self.candidates.attributes[of_items],
         )
+        measure = ListFeatures(removals.model.graph, removals.users, items, removals.k, attributes)
+        found = measure(self._contributions(items), self.disparity.churn_price)
         features = np.zeros((len(of_items), found.shape[1]))
         features[of_items], features[~of_items, 0] = found, found[:, 0].max(initial=1e-12)
         return features
+
+    def features(self, chosen: Sequence[int]) -> Floats:
+        """[candidate, feature], after these removals. A user attribute has only an estimate."""
+        if self._features is None or self._features[0] != tuple(chosen):
+            self._features = tuple(chosen), self._features_after(tuple(chosen))
+        return self._features[1]
 
     def estimates(self, chosen: Sequence[int]) -> Floats:
         """The gain of removing each candidate next: by the gradient if there is one, as in CEF."""
         candidates, removals = self.candidates, self.removals
         if not removals.has_gradients:
-            return self.features[:, 0]
+            return self.features(chosen)[:, 0]
         changes = resolve(removals.model.graph, self._edits(chosen))
         gradients = removals.gradients(changes, self._contributions)
         pairs = zip(candidates.edge_types.tolist(), candidates.attributes.tolist(), strict=True)

@@ -137,7 +137,7 @@ def find_causes(
             return no_causes("not_found", f"no attribute {cause}", before)
         after, ndcg_after = outcome(members)
         alone = {member: outcome([member]) for member in members}
-        lowers = shown_on.lowers_the_worst(removals.unedited, outcome.trials.lists(members))
+        raises = shown_on.raises_the_worst(removals.unedited, outcome.trials.lists(members))
     members = sorted(members, key=lambda member: alone[member][0])
     found = choice.reached and after <= (1 - fraction) * before
     figures: dict[str, Any] = {
@@ -155,7 +155,7 @@ def find_causes(
             )
             for left, kept in map(alone.__getitem__, members)
         ],
-        "lowers_the_worst": lowers,
+        "raises_the_worst": raises,
         "evaluations": choice.evaluations,
     }
     if found:

@@ -16,7 +16,9 @@ from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.metrics.exposure import disparity
 from kgcausal.metrics.gaps import adjusted_for
 from kgcausal.models.holdout import Holdout
+from kgcausal.models.validation import clearly_above
 
+_CLEARLY = 2.0  # standard errors, by which a group must gain
 _FEWEST_USERS, _MOST_COMPARED = 1000, 10_000
 
 
@@ -30,9 +32,9 @@ class Disparity(ABC):
         """How many users the search needs to tell candidates apart."""
         return max(self._search_cells // items, _FEWEST_USERS)
 
-    def lowers_the_worst(self, before: Ints, after: Ints) -> bool:
-        """From all users' lists: whether the worst served group ends up worse off."""
-        return False
+    def raises_the_worst(self, before: Ints, after: Ints) -> bool | None:
+        """From all users' lists: whether the worst served group of users clearly gains."""
+        return None
 
     @abstractmethod
     def measure(self, users: Ints, lists: Ints) -> float: ...
@@ -98,9 +100,9 @@ class QualityGap(Disparity):
         users = self.users[self._extremes(self.users, before[self.users])[2]]
         return self._holdout.quality(users, lists[users], self._k)["ndcg"]
 
-    def lowers_the_worst(self, before: Ints, after: Ints) -> bool:
-        return bool(
-            self.of_the_worst(before, after).mean() < self.of_the_worst(before, before).mean()
+    def raises_the_worst(self, before: Ints, after: Ints) -> bool | None:
+        return clearly_above(
+            self.of_the_worst(before, after), self.of_the_worst(before, before), _CLEARLY
         )
 
     def contributions(self, users: Ints, lists: Ints, items: Ints) -> Floats:

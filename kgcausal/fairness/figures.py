@@ -69,7 +69,7 @@ class Causes(Figures):
     ndcg_before: float | None = None
     ndcg_after: float | None = None
     effects: list[Effect] = []
-    lowers_the_worst: bool = False
+    raises_the_worst: bool | None = None
     evaluations: int = 0
     minimality: Literal["minimal", "irreducible"] | None = None
     reason: str | None = None

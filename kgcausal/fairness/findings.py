@@ -235,8 +235,8 @@ def _causes(causes: Causes | None, what: str) -> list[str]:
     if causes.ndcg_before is not None:
         text += f", and NDCG from {causes.ndcg_before:.3f} to {causes.ndcg_after:.3f}"
     left = "" if causes.unexplained is None else f" {causes.unexplained:.0%} stays unexplained."
-    if causes.lowers_the_worst:
-        left += " That is no remedy: it serves the worst served group worse too."
+    if causes.raises_the_worst is False:
+        left += " That is no remedy: it does not raise the worst served group."
     if causes.status == "found":
         return [f"Cause: removing {text}.{left}"]
     short = f"No set of attributes was shown to cut it by {causes.fraction:.0%}."

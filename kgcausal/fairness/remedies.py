@@ -16,6 +16,7 @@ from kgcausal.fairness.user_groups import MIN_GROUP
 from kgcausal.models import Recommender
 from kgcausal.models.external.scored_lists import ScoredLists
 
+_WORTHWHILE = 1.02  # times its NDCG: what the worst served group must get from a fix
 _DEFAULTS = {"-k": 10, "--seed": 0, "--min-group": MIN_GROUP, "--target": "catalogue"}
 
 
@@ -53,9 +54,12 @@ class Remedies:
         start, end = curve.loc[0], curve.loc[fixed.strength]
         if not fixed.strength:
             return Remedy(status="none_helps", method=method, reason=fixed.reason)
-        raises = "test_worst_ndcg" not in curve or end.test_worst_ndcg > start.test_worst_ndcg
+        raises = (
+            "test_worst_ndcg" not in curve
+            or end.test_worst_ndcg > _WORTHWHILE * start.test_worst_ndcg
+        )
         if not (raises and end.test_unfairness < start.test_unfairness):
-            reason = "what helped on the rows that chose it did not on the test rows"
+            reason = "what helped on the rows that chose it did little or nothing on the test rows"
             return Remedy(status="none_helps", method=method, reason=reason)
         names = {"": "test_unfairness", "ndcg_": "test_ndcg", "worst_": "test_worst_ndcg"}
         figures = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
 
 from kgcausal.base.arrays import Ints
 from kgcausal.fairness.figures import Switches
@@ -11,6 +10,7 @@ from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.graph import UserAttributeEdit
 from kgcausal.models import Recommender
 from kgcausal.models.ranking import EMPTY, order_of
+from kgcausal.models.rules import GROUP_OF_USER
 from kgcausal.runtime.progress import progress_bar
 from kgcausal.runtime.threads import small_products
 from kgcausal.whatif import Evaluator
@@ -34,11 +34,15 @@ def switch_effects(model: Recommender, groups: UserGroups, lists: Ints, seed: in
     def cells(user: int) -> dict[str, str]:
         return dict(graph.user_vocabulary[a] for a in graph.user_attributes.of(user))
 
-    evaluator, shares, sample = Evaluator(model), [], rng.permutation(users)[:_USERS]
+    sample, shares = rng.permutation(users)[:_USERS], []
+    others = [rng.choice(users[groups.of_user[users] != groups.of_user[user]]) for user in sample]
+    if is_tailored:
+        of_user = model.weights[GROUP_OF_USER].clone()
+        of_user.numpy()[sample] = of_user.numpy()[others]
+        model = model.with_weights(model.weights | {GROUP_OF_USER: of_user})
+    evaluator = Evaluator(model)
     with progress_bar("Switching", len(sample), "users") as bar, small_products():
-        for user in sample.tolist():
-            others = users[groups.of_user[users] != groups.of_user[user]]
-            other = int(rng.choice(others))
+        for user, other in zip(sample.tolist(), others, strict=True):
             own, theirs, name = cells(user), cells(other), graph.users[user]
             edits = [
                 UserAttributeEdit("replace", name, column, own[column], theirs[column])
@@ -46,11 +50,7 @@ def switch_effects(model: Recommender, groups: UserGroups, lists: Ints, seed: in
                 if own[column] != theirs[column]
             ]
             before = lists[user][lists[user] != EMPTY]
-            scores = evaluator.scores(name, [edits]).to_numpy()[0]
-            if is_tailored:
-                bonuses = torch.as_tensor(model.rules.bonuses(np.array([user, other])))
-                scores = scores + bonuses.diff(dim=0)[0].cpu().numpy()
-            after = order_of(scores)[: len(before)]
+            after = order_of(evaluator.scores(name, [edits]).to_numpy()[0])[: len(before)]
             shares.append(1 - np.isin(before, after).mean())
             bar.update()
     return Switches(

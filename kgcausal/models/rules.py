@@ -16,11 +16,12 @@ from kgcausal.graph.list_filter import ListFilter
 
 BONUSES = "bonuses"  # [item]
 GROUP_BONUSES = "group_bonuses"  # [group of users, item]
+GROUP_SCALES = "group_scales"  # [group of users]: of their queries, which the backbone applies
 GROUP_OF_USER = "group_of_user"  # with a last entry for a new user
 
 
 def without_bonuses(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    names = (BONUSES, GROUP_BONUSES, GROUP_OF_USER)
+    names = (BONUSES, GROUP_BONUSES, GROUP_SCALES, GROUP_OF_USER)
     return {name: values for name, values in weights.items() if name not in names}
 
 

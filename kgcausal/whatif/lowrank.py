@@ -156,7 +156,7 @@ class LowRankScorer(HistoryScorer):
         moved = nodes.final[users] + (to_user.flatten(1)[:, None] @ factors.flatten(1, 2))[:, 0]
         rows, columns = (touched == users[:, None]).nonzero().unbind(1)
         moved[rows] = vectors[rows, columns]
-        queries = network.queries(self.tables.weights, moved, users)
+        queries = self.forward.queries_of(moved, users)
         item_nodes, lengths = slice(nodes.first_item, -1), factors.norm(dim=3)
 
         def of_items(some: Tensor, columns: Tensor) -> Tensor:

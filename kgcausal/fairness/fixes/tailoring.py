@@ -13,15 +13,16 @@ from kgcausal.base.arrays import Floats, Ints, column_sizes, row_sizes
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models import Recommender
+from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.holdout import Holdout
 from kgcausal.models.ranking import EMPTY
-from kgcausal.models.rules import GROUP_BONUSES, GROUP_OF_USER
+from kgcausal.models.rules import GROUP_BONUSES, GROUP_OF_USER, GROUP_SCALES
 
-Coefficients = Mapping[str, Sequence[float]]  # for each group, of its features
+Coefficients = Mapping[str, Sequence[float]]  # for each group: of its matches, then of its features
 
 _PRIOR_ROWS = (3.0, 30.0)  # of the group's, by which an item's lift is drawn towards none
 _CONTENDERS, _MOST_USERS = 100, 4000
-_RIDGE = 1.0
+_RIDGE, _LEAST_SCALE = 1.0, 0.05
 
 
 def group_features(graph: KnowledgeGraph, members: Ints) -> Floats:
@@ -52,10 +53,11 @@ def fitted_coefficients(
     items, scores = model.ranked(valid.seen, users, _CONTENDERS)
     features, hits = group_features(model.graph, members), valid.hits(users, items)
     some = hits.any(axis=1)
-    items, scores, hits = items[some], scores[some], hits[some]
+    users, items, scores, hits = users[some], items[some], scores[some], hits[some]
     if not len(items) or not (spread := scores[real := items != EMPTY].std()):
-        return [0.0] * features.shape[1]
-    terms = np.dstack([np.where(real, scores, 0) / spread, features[items]])
+        return [0.0] * (1 + features.shape[1])
+    matches = _matches(model, users, items)
+    terms = np.dstack([np.where(real, scores, 0) / spread, matches / spread, features[items]])
     targets = hits / np.sqrt(hits.sum(axis=1, keepdims=True))
 
     def loss(values: Floats) -> tuple[float, Floats]:
@@ -64,26 +66,40 @@ def fitted_coefficients(
         value = _RIDGE * values @ values / 2 - (targets * logarithms).sum()
         return value, np.tensordot(errors, terms, 2) + _RIDGE * values
 
-    bounds = [(0.05, None)] + [(None, None)] * features.shape[1]
+    bounds = [(0.05, None)] + [(None, None)] * (terms.shape[2] - 1)
     values = minimize(loss, np.eye(len(bounds))[0], jac=True, bounds=bounds).x
-    return (values[1:] * spread / values[0]).tolist()
+    return [max(values[1] / values[0], _LEAST_SCALE - 1), *(values[2:] * spread / values[0])]
+
+
+def _matches(model: Recommender, users: Ints, items: Ints) -> Floats:
+    """The part of these scores that comes from the vectors, where that can be weighed apart."""
+    if not isinstance(forward := model.structure, Forward):
+        return np.zeros(items.shape)
+    queries, keys = forward.queries(users).cpu().numpy(), forward.keys.cpu().numpy()
+    return np.column_stack([(queries * keys[column]).sum(axis=1) for column in items.T])
 
 
 def tailored(
     model: Recommender, groups: UserGroups, coefficients: Coefficients, strength: float
 ) -> Recommender:
-    """Each of these groups gets a bonus for each item, beside any that it has from another fix."""
+    """Each of these groups gets a weight for its matches, and a bonus for each item."""
     graph, weights = model.graph, model.weights
     bonuses = torch.zeros(len(groups.labels) + 1, len(graph.items))
+    scales = torch.ones(len(bonuses))
     for number, label in enumerate(groups.labels):
         if label in coefficients:
-            features = group_features(graph, np.flatnonzero(groups.of_user == number))
-            row = strength * features @ np.array(coefficients[label])
-            bonuses[number] = torch.from_numpy(row - np.median(row))
+            more, *rest = strength * np.array(coefficients[label])
+            row = group_features(graph, np.flatnonzero(groups.of_user == number)) @ rest
+            bonuses[number], scales[number] = torch.from_numpy(row - np.median(row)), 1 + more
     of_user = torch.from_numpy(np.append(groups.of_user, len(groups.labels)))
     if GROUP_OF_USER in weights:
-        both, of_user = torch.stack([weights[GROUP_OF_USER], of_user]).unique(
+        (old, new), of_user = torch.stack([weights[GROUP_OF_USER], of_user]).unique(
             dim=1, return_inverse=True
         )
-        bonuses = weights[GROUP_BONUSES][both[0]] + bonuses[both[1]]
-    return model.with_bonuses({GROUP_BONUSES: bonuses, GROUP_OF_USER: of_user})
+        bonuses, scales = (
+            weights[GROUP_BONUSES][old] + bonuses[new],
+            weights[GROUP_SCALES][old] * scales[new],
+        )
+    return model.with_weights(
+        weights | {GROUP_BONUSES: bonuses, GROUP_SCALES: scales, GROUP_OF_USER: of_user}
+    )

@@ -16,7 +16,8 @@ from kgcausal.graph import EdgeType
 from kgcausal.models.backbone.links import add_links
 from kgcausal.models.backbone.propagation import total
 from kgcausal.models.backbone.timelines import Recency
-from kgcausal.models.network import NEW_USER, Encoded, Weights
+from kgcausal.models.network import NEW_USER, Encoded, Index, Weights
+from kgcausal.models.rules import GROUP_OF_USER, GROUP_SCALES
 from kgcausal.models.sparse import SparseOperator, stored_matrix
 
 if TYPE_CHECKING:
@@ -74,8 +75,15 @@ class Forward(Encoded):
             own = own.index_select(0, users.clip(min=0)) * (users != NEW_USER)[:, None]
         return self.propagation.final(own, totals * ((degrees > 0) / degrees.clip(min=1)), degrees)
 
+    def queries_of(self, vectors: Tensor, users: Index) -> Tensor:
+        """A fix may weigh a group's matches differently against its links and biases."""
+        queries, weights = self.network.queries(self.weights, vectors, users), self.weights
+        if GROUP_SCALES not in weights:
+            return queries
+        return queries * weights[GROUP_SCALES][weights[GROUP_OF_USER][users], None]
+
     def queries_given(self, users: Tensor, totals: Tensor, degrees: Tensor) -> Tensor:
-        return self.network.queries(self.weights, self.vectors_given(users, totals, degrees), users)
+        return self.queries_of(self.vectors_given(users, totals, degrees), users)
 
     def user_vectors(self, users: Ints, histories: csr_array | None = None) -> Tensor:
         """With these histories, or else their own. The items' layers stay as they are."""
@@ -83,7 +91,7 @@ class Forward(Encoded):
         return self.vectors_given(torch.tensor(users, device=self.bias.device), *totals)
 
     def queries(self, users: Ints, histories: csr_array | None = None) -> Tensor:
-        return self.network.queries(self.weights, self.user_vectors(users, histories), users)
+        return self.queries_of(self.user_vectors(users, histories), users)
 
     def scores(self, users: Ints, histories: csr_array) -> Tensor:
         return self.scores_given(self.queries(users, histories), histories)
