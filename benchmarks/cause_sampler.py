@@ -7,12 +7,20 @@ import numpy as np
 from common import REFERENCE, load, show
 from outside_models import als, ease
 
+import kgcausal as kc
 from kgcausal.fairness.cause_sampler import logits_of, trained_sampler, untrained_sampler
 from kgcausal.fairness.cause_search import Candidates, Removals, Trials, growing_sets
 from kgcausal.fairness.disparities import ExposureDisparity
 from kgcausal.fairness.item_groups import ItemGroups
 
-BUDGETS = (5, 15)
+BUDGETS = (5, 20)
+
+
+class BlackBox(kc.LightGCN):
+    """Scoring in its own way, it declares no structure, and so has no gradients."""
+
+    def score_users(self, users):
+        return super().score_users(users)
 
 
 def cuts(model, group, policies):
@@ -36,10 +44,12 @@ def main(names):
     for name in names:
         graph = load(name)
         groups = ["popularity", *graph.attributes.relations]
-        for title, model in (
-            ("ALS", als(graph, 0, 10, 1)),
-            ("EASE", ease(graph, 0, len(graph.train) ** 0.5)),
-        ):
+        models = {
+            "ALS": als(graph, 0, 10, 1),
+            "EASE": ease(graph, 0, len(graph.train) ** 0.5),
+            "LightGCN, as a black box": BlackBox(device="cpu").fit(graph),
+        }
+        for title, model in models.items():
             policies = {
                 "greedy": None,
                 "untrained": untrained_sampler(model),

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import psutil
+import torch
 
 import kgcausal as kc
 
@@ -59,6 +60,36 @@ def random_model(seed, attributes=4, **settings):
     graph = kc.KnowledgeGraph.from_tables(**random_tables(seed, attributes=attributes))
     links = {} if settings.get("plain") else {"link_weight": 0.5}
     return kc.LightGCN(seed=seed, dim=6, max_steps=5, device="cpu", **links | settings).fit(graph)
+
+
+TIMED_FORMS = {
+    "order": {"recency": 0.8},
+    "repeats": {"repeats": True},
+    "weights": {"weight": "plays"},
+    "all": {"recency": 0.8, "repeats": True, "weight": "plays", "trend_weight": 0.3},
+    "deep": {"recency": 0.8, "layers": 2},
+    "deep weights": {"weight": "plays", "repeats": True, "layers": 2},
+    "paper's": {"weight": "plays", "plain": True},
+}
+
+
+@cache
+def timed_model(form, seed):
+    """With baskets, repeated rows, disliked ones, and for odd seeds an update that fades."""
+    tables, rng, settings = random_tables(seed), np.random.default_rng(seed), TIMED_FORMS[form]
+    rows = tables["interactions"].sample(70, replace=True, random_state=seed)
+    tables["interactions"] = rows.assign(
+        timestamp=10 * rng.integers(5, size=70),
+        plays=rng.integers(6, size=70),
+        rating=rng.choice([1, 5], 70, p=[0.1, 0.9]),
+    )
+    links = {} if "plain" in settings else {"link_weight": 0.5}
+    model = kc.LightGCN(seed=seed, dim=6, steps=5, device="cpu", **links | settings)
+    model.fit(kc.KnowledgeGraph.from_tables(**tables, min_rating=4))
+    if "recency" in settings:
+        model = model.with_weights(model.weights | {"recency": torch.tensor([0.8, 0.7, 15.0])})
+    new = pd.DataFrame({"user": ["u0", "u5"], "item": "i14", "rating": 5, "timestamp": 25})
+    return model.update(new, keep=0.3) if seed % 2 else model
 
 
 def every_edit(graph):

@@ -12,7 +12,8 @@ import torch
 import kgcausal as kc
 
 METHODS = {
-    kc.Recommender: "fit what_if update recommend recommend_for shown_to predict evaluate save",
+    kc.Recommender: "fit what_if update recommend recommend_for shown_to predict evaluate save "
+    "with_filter without_filter similar_items",
     kc.KnowledgeGraph: "from_tables tables history attributes_of title edit split_random "
     "split_by_time split_skewed to_scipy to_pyg to_networkx to_rdflib save_rdf",
     kc.Explainer: "explain why_not explain_all export table train_sampler",

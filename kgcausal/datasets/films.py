@@ -44,7 +44,7 @@ Planted = Literal["exposure", "quality", "fame", "minority", "nothing"]
 
 _TASTE = 2.2  # the log-odds that one liked attribute adds
 _FAME = 0.8  # the spread of the log-odds that no attribute accounts for
-_FEW_ROWS = 10
+_FEW_ROWS = 5
 _OWN_FAME = 2.0  # times that, where each group has its own
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from kgcausal.base.arrays import Floats, Ints, column_sizes, row_sizes
+from kgcausal.base.arrays import Bools, Floats, Ints, row_sizes
+from kgcausal.fairness.disparities import Disparity
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.ranking import EMPTY
 
 DEPTH = 3  # times k: the list, and the items that would take its places
-# The features that share a unit: along paths from the history, in the lists alone, and holders.
-UNITS = (slice(0, 4), slice(4, 6), slice(6, 7))
+# The features that share a unit: along paths from the history, and in the lists alone.
+UNITS = (slice(0, 1), slice(1, 2), slice(2, 3), slice(3, 5), slice(5, 7))
+_RESPONSES = (2.0, 4.0, 8.0)  # how strongly a model follows a history is for the sampler to learn
 
 
 class ListFeatures:
@@ -21,39 +23,41 @@ class ListFeatures:
         self, graph: KnowledgeGraph, users: Ints, items: Ints, k: int, attributes: Ints
     ) -> None:
         """`items` [user, place] go DEPTH times as deep as the lists."""
-        self._items, self._real = items, items != EMPTY
-        self._listed = self._real & (np.arange(items.shape[1]) < k)
+        self._users, self._items, self._lists = users, items, items[:, :k]
+        self._listed = (items != EMPTY) & (np.arange(items.shape[1]) < k)
+        self._waiting = (items != EMPTY) & ~self._listed
         self._held = graph.item_attributes.matrix[:, attributes].astype(np.float64)
         rows = graph.train.matrix[users]
         self._shares = diags_array(1 / row_sizes(rows).clip(min=1)) @ rows @ self._held
-        self._log_holders = np.log1p(column_sizes(self._held))
-        self._slots = self._by_attribute(1.0 * self._listed)
-
-    def _by_attribute(self, values: Floats) -> csr_array:
-        """[user, attribute]: the sum of these values over the user's items that have it."""
-        starts, shape = (
-            np.arange(len(values) + 1) * values.shape[1],
-            (len(values), self._held.shape[0]),
+        # As far as a history has the attribute, its listed items give way to the waiting ones.
+        listed, slots = self._by_item(1.0 * self._listed), max(int(self._listed.sum()), 1)
+        waiting = self._by_item(
+            self._waiting / self._waiting.sum(axis=1, keepdims=True).clip(min=1)
         )
-        return (
-            csr_array((values.ravel(), self._items.clip(min=0).ravel(), starts), shape) @ self._held
+        lost = self._shares * (listed @ self._held)
+        self._moves = (
+            csr_array(lost.T @ waiting - ((listed.T @ self._shares) * self._held).T) / slots
         )
+        self._churn = lost.sum(axis=0) / slots
 
-    def __call__(self, contributions: Floats, churn_price: float) -> Floats:
-        """[attribute, feature], from what each item adds to the disparity if it is listed.
+    def _by_item(self, values: Floats) -> csr_array:
+        starts = np.arange(len(values) + 1) * values.shape[1]
+        cells = values.ravel(), self._items.clip(min=0).ravel(), starts
+        return csr_array(cells, (len(values), self._held.shape[0]))
 
-        The first is an estimate by itself: what the attribute's listed items add, beyond those that
-        would replace them, as far as each user's history has the attribute.
-        """
-        listed, waiting = self._listed, self._real & ~self._listed
+    def __call__(self, disparity: Disparity) -> tuple[Floats, Floats]:
+        """For each attribute, a first-order estimate of its removal's gain; and its features."""
+        contributions = disparity.contributions(self._users, self._lists, self._items)
 
-        def beyond(own: np.ndarray, others: np.ndarray) -> Floats:
+        def beyond(own: Bools, others: Bools) -> csr_array:
+            """[user, attribute]: what its items among one part add, over those of the other."""
             means = (contributions * others).sum(axis=1) / others.sum(axis=1).clip(min=1)
-            return (contributions - means[:, None]) * own
+            return self._by_item((contributions - means[:, None]) * own) @ self._held
 
-        leads = beyond(listed, waiting)
-        inside, outside = self._by_attribute(leads), self._by_attribute(beyond(waiting, listed))
-        churn = churn_price * (self._shares * self._slots).sum(axis=0) / len(leads)
-        paths = [(self._shares * inside).sum(axis=0), (self._shares * outside).sum(axis=0)]
-        paths += [leads.sum(axis=1) @ self._shares, churn]
-        return np.column_stack([*paths, inside.sum(axis=0), outside.sum(axis=0), self._log_holders])
+        sides = beyond(self._listed, self._waiting), beyond(self._waiting, self._listed)
+        paths = [(self._shares * side).sum(axis=0) for side in sides]
+        foreseen = disparity.foreseen(self._lists, self._moves, _RESPONSES)
+        if foreseen is None:
+            foreseen = np.outer(paths[0], _RESPONSES)
+        foreseen = foreseen - disparity.churn_price * np.outer(self._churn, _RESPONSES)
+        return paths[0], np.column_stack([foreseen, *paths, *(side.sum(axis=0) for side in sides)])

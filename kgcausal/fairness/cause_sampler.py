@@ -8,9 +8,7 @@ holds for other attributes and other groups.
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
 
 import numpy as np
 import torch
@@ -24,7 +22,7 @@ from kgcausal.fairness.cause_features import UNITS, ListFeatures
 from kgcausal.fairness.cause_search import TRIES, Candidates, Removals, Trials
 from kgcausal.fairness.disparities import ExposureDisparity
 from kgcausal.fairness.item_groups import POPULARITY, ItemGroups
-from kgcausal.graph import EdgeType, KnowledgeGraph
+from kgcausal.graph import EdgeType
 from kgcausal.metrics.exposure import exposure
 from kgcausal.metrics.ranking import slots_changed
 from kgcausal.models import Recommender
@@ -36,12 +34,11 @@ from kgcausal.runtime.progress import progress_bar
 LOGGED, USERS = 64, 256  # removals, and the users who are ranked after each
 _DISPARITIES, _WATCHED = 192, 48  # of which the last so many only judge what was learnt
 _BATCH, _WALKS, _STEPS = 32, 16, 150
-_SETTINGS = Settings(learning_rate=0.03, weight_decay=0.0)
+_SETTINGS = Settings(learning_rate=0.15, weight_decay=0.0)
+_PICKS = 3
 _LEADERS = 8
-_DISTURBANCE = 0.7
-_ESTIMATE = (
-    0.2  # the policy starts as greedy on the first feature, and this leaves it room to learn
-)
+_DISTURBANCE = 0.25
+_ESTIMATE = 0.2  # the scale of the feature on which the policy starts as greedy
 
 
 def untrained_sampler(model: Recommender) -> Policy:
@@ -76,8 +73,13 @@ def logits_of(policy: Policy, trials: Trials, chosen: list[int]) -> Floats:
     relations = np.full(len(of_items), len(graph.attributes.relations))
     relations[of_items] = graph.attributes.relation_of[candidates.attributes[of_items]]
     real = np.ones((1, len(relations)), dtype=bool)
-    view = _view(trials.estimates(chosen)[None], trials.features(chosen)[None], relations, real)
+    view = _view(trials.estimates(chosen)[None], trials.seen(chosen)[1][None], relations, real)
     return policy.attend(view).logits[0].numpy()
+
+
+def _reward(gains: Tensor) -> Tensor:
+    """The best cut so far, after each try in turn."""
+    return gains.cummax(dim=-1).values.mean(dim=-1)
 
 
 def trained_sampler(model: Recommender) -> Policy:
@@ -97,14 +99,16 @@ def trained_sampler(model: Recommender) -> Policy:
         orders = drawn_orders(
             logits, torch.from_numpy(rng.random((_BATCH, _WALKS, gains.shape[1]))).clip(min=1e-12)
         )
-        rewards = gains[cases, None].expand(orders.shape).gather(2, orders[..., :TRIES]).amax(dim=2)
-        return policy_gradient(rewards, log_probabilities(logits, orders, torch.tensor(TRIES)))
+        rewards = _reward(gains[cases, None].expand(orders.shape).gather(2, orders[..., :_PICKS]))
+        return policy_gradient(rewards, log_probabilities(logits, orders, torch.tensor(_PICKS)))
 
     def cuts(policy: Policy) -> Floats:
-        picks = policy.attend(some(slice(-_WATCHED, None))).logits.topk(TRIES).indices
-        return gains[-_WATCHED:].gather(1, picks).amax(dim=1).numpy()
+        picks = policy.attend(some(slice(-_WATCHED, None))).logits.topk(_PICKS).indices
+        return _reward(gains[-_WATCHED:].gather(1, picks)).numpy()
 
-    learner = copy.deepcopy(policy).requires_grad_()
+    # The whole network would learn the few logged attributes by heart.
+    learner = copy.deepcopy(policy)
+    learner.attribute_prior.requires_grad_()
     trained = train(
         learner, loss, _SETTINGS, steps=_STEPS, description="Training the sampler"
     ).network
@@ -116,13 +120,24 @@ def _log(model: Recommender, rng: np.random.Generator) -> tuple[View, Tensor] | 
     graph, width = model.graph, len(model.graph.items)
     k, users = min(10, max(width // 4, 1)), np.sort(rng.permutation(len(graph.users))[:USERS])
     removals = Removals(model, graph.excluded.matrix, users, k)
-    slots = exposure(removals.unedited, width)
-    weights = (slots @ graph.item_attributes.matrix) * Candidates.removable(
-        model, EdgeType.ITEM_ATTRIBUTES
+    slots, groupings = exposure(removals.unedited, width), []
+    for name in (POPULARITY, *graph.attributes.relations):
+        groups = ItemGroups.by(graph, name)
+        found = Candidates.of(model, ExposureDisparity(groups, graph), removals.unedited)
+        groupings.append((groups, found.attributes[found.edge_types == EdgeType.ITEM_ATTRIBUTES]))
+    times = np.bincount(
+        np.concatenate([found for _, found in groupings]), minlength=len(graph.attributes)
     )
-    if (count := min(LOGGED, int(np.count_nonzero(weights)))) < 2 * TRIES:
+    weights = times * (slots @ graph.item_attributes.matrix)
+    count = min(LOGGED, int(np.count_nonzero(weights)))
+    attributes = (
+        rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
+        if count
+        else times[:0]
+    )
+    offered = [(groups, np.isin(attributes, found)) for groups, found in groupings]
+    if not (offered := [one for one in offered if one[1].sum() > TRIES]):
         return None
-    attributes = rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
     after, churn = np.zeros((count, width)), np.zeros(count)
     with progress_bar("Logging removals", count, "attributes") as bar:
         for row, attribute in enumerate(attributes.tolist()):
@@ -131,32 +146,17 @@ def _log(model: Recommender, rng: np.random.Generator) -> tuple[View, Tensor] | 
             churn[row] = slots_changed(removals.unedited, lists).mean()
             bar.update()
     items, price = removals.without([], deep=True), ExposureDisparity.churn_price
-    names = graph.attributes.relations.index[graph.attributes.relation_of[attributes]]
     features, seen, gains, real = ListFeatures(graph, users, items, k, attributes), [], [], []
-    for groups in _made_up(graph, rng):
-        disparity = ExposureDisparity(groups, graph)
-        seen.append(features(disparity.contributions(users, removals.unedited, items), price))
-        shares = (
-            np.vstack([slots, after])
-            @ groups.membership
-            / np.append(slots.sum(), after.sum(axis=1)).clip(min=1)[:, None]
-        )
+    counts = np.vstack([slots, after])
+    for number in rng.integers(len(offered), size=_DISPARITIES):
+        groups, candidates = offered[number]
+        target = groups.target * rng.lognormal(0, _DISTURBANCE, len(groups.target))
+        groups = replace(groups, target=target / target.sum())
+        shares = counts @ groups.membership / counts.sum(axis=1, keepdims=True).clip(min=1)
         left = np.abs(shares - groups.target).sum(axis=1) / 2
-        own = names == groups.name
-        real.append(~own if (~own).sum() >= TRIES else own | True)
-        gains.append((left[0] - left[1:] - price * churn) * real[-1])
-    view = _view(
-        np.array(seen)[..., 0],
-        np.array(seen),
-        graph.attributes.relation_of[attributes],
-        np.array(real),
-    )
+        seen.append(features(ExposureDisparity(groups, graph)))
+        gains.append((left[0] - left[1:] - price * churn) * candidates)
+        real.append(candidates)
+    estimates, described = map(np.array, zip(*seen, strict=True))
+    view = _view(estimates, described, graph.attributes.relation_of[attributes], np.array(real))
     return view, torch.from_numpy(_scaled(np.array(gains)[..., None])[..., 0])
-
-
-def _made_up(graph: KnowledgeGraph, rng: np.random.Generator) -> Iterator[ItemGroups]:
-    """Groups by popularity or by a relation, held to shares that are disturbed at random."""
-    by = cache(partial(ItemGroups.by, graph))
-    for name in rng.choice([POPULARITY, *graph.attributes.relations], _DISPARITIES).tolist():
-        target = by(name).target * rng.lognormal(0, _DISTURBANCE, len(by(name).target))
-        yield replace(by(name), target=target / target.sum())

@@ -106,7 +106,7 @@ class Trials:
     def __init__(self, removals: Removals, disparity: Disparity, candidates: Candidates) -> None:
         self.removals, self.disparity, self.candidates = removals, disparity, candidates
         self._known: dict[frozenset[int], tuple[float, float]] = {}
-        self._features: tuple[tuple[int, ...], Floats] | None = None
+        self._seen: tuple[list[int], tuple[Floats, Floats]] | None = None
 
     def _edits(self, chosen: Sequence[int]) -> list[GlobalEdit]:
         return [self.candidates.edits[one] for one in chosen]
@@ -136,29 +136,30 @@ class Trials:
     def _contributions(self, items: Ints) -> Floats:
         return self.disparity.contributions(self.removals.users, items[:, : self.removals.k], items)
 
-    def _features_after(self, chosen: tuple[int, ...]) -> Floats:
+    def _seen_after(self, chosen: Sequence[int]) -> tuple[Floats, Floats]:
+        """A user attribute is on no path to an item, so it is tried among the first."""
         removals, of_items = self.removals, self.candidates.edge_types == EdgeType.ITEM_ATTRIBUTES
         items, attributes = (
             removals.without(self._edits(chosen), deep=True),
             self.candidates.attributes[of_items],
         )
         measure = ListFeatures(removals.model.graph, removals.users, items, removals.k, attributes)
-        found = measure(self._contributions(items), self.disparity.churn_price)
-        features = np.zeros((len(of_items), found.shape[1]))
-        features[of_items], features[~of_items, 0] = found, found[:, 0].max(initial=1e-12)
-        return features
+        found = np.column_stack(measure(self.disparity))
+        table = np.tile(found.max(axis=0, initial=1e-12), (len(of_items), 1))
+        table[of_items] = found
+        return table[:, 0], table[:, 1:]
 
-    def features(self, chosen: Sequence[int]) -> Floats:
-        """[candidate, feature], after these removals. A user attribute has only an estimate."""
-        if self._features is None or self._features[0] != tuple(chosen):
-            self._features = tuple(chosen), self._features_after(tuple(chosen))
-        return self._features[1]
+    def seen(self, chosen: Sequence[int]) -> tuple[Floats, Floats]:
+        """After these removals: each candidate's estimate from the lists, and its features."""
+        if self._seen is None or self._seen[0] != list(chosen):
+            self._seen = list(chosen), self._seen_after(chosen)
+        return self._seen[1]
 
     def estimates(self, chosen: Sequence[int]) -> Floats:
         """The gain of removing each candidate next: by the gradient if there is one, as in CEF."""
         candidates, removals = self.candidates, self.removals
         if not removals.has_gradients:
-            return self.features(chosen)[:, 0]
+            return self.seen(chosen)[0]
         changes = resolve(removals.model.graph, self._edits(chosen))
         gradients = removals.gradients(changes, self._contributions)
         pairs = zip(candidates.edge_types.tolist(), candidates.attributes.tolist(), strict=True)
@@ -172,7 +173,7 @@ def _picks(promise: Floats, measured: Floats, chosen: list[int], count: int) -> 
         np.flatnonzero(is_open & np.isnan(measured)),
         np.flatnonzero(is_open & (measured > 0)),
     )
-    again = known[np.argsort(-measured[known], kind="stable")][: TRIES // 2]
+    again = known[np.argsort(-measured[known], kind="stable")][: count // 2]
     return np.concatenate([again, fresh[np.argsort(-promise[fresh], kind="stable")]])[:count]
 
 
@@ -183,8 +184,12 @@ def growing_sets(
     count, start = len(trials.candidates.edits), max(trials([]), 1e-12)
     chosen: list[int] = []
     measured, promise, idle = np.full(count, np.nan), None, 0
-    while len(chosen) < min(most, count) and idle < _PATIENCE:
-        if not (tries := TRIES if budget is None else min(TRIES, budget - len(trials))):
+    # A small budget is spread over the whole set, and is used up whatever the tries give.
+    tries, patience = (
+        (TRIES, _PATIENCE) if budget is None else (min(-(-budget // most), TRIES), budget)
+    )
+    while len(chosen) < min(most, count) and idle < patience:
+        if budget is not None and not (tries := min(tries, budget - len(trials))):
             break
         promise = guide(chosen) if promise is None else promise
         if not len(picks := _picks(promise, measured, chosen, tries)):

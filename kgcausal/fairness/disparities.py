@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -36,6 +37,11 @@ class Disparity(ABC):
         """From all users' lists: whether the worst served group of users clearly gains."""
         return None
 
+    def foreseen(self, lists: Ints, moves: csr_array, factors: Sequence[float]) -> Floats | None:
+        """[move, factor]: the gain if items' shares of the slots changed by so many times a row of
+        `moves`. None if it matters whose slots they are."""
+        return None
+
     @abstractmethod
     def measure(self, users: Ints, lists: Ints) -> float: ...
 
@@ -60,6 +66,12 @@ class ExposureDisparity(Disparity):
 
     def measure(self, users: Ints, lists: Ints) -> float:
         return disparity(self.groups.slot_shares(lists), self.groups.target)
+
+    def foreseen(self, lists: Ints, moves: csr_array, factors: Sequence[float]) -> Floats:
+        cells = (moves @ self.groups.membership).tocoo()
+        excess = (self.groups.slot_shares(lists) - self.groups.target)[cells.col]
+        gains = (np.abs(excess) - np.abs(excess + factor * cells.data) for factor in factors)
+        return np.column_stack([np.bincount(cells.row, one / 2, cells.shape[0]) for one in gains])
 
     def _favour(self, lists: Ints) -> Floats:
         """For each item, +1 if its groups get more than their target and -1 if less."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kgcausal.base.errors import KgcausalError, UnknownIdError
@@ -79,7 +80,7 @@ def _parts(given: Items, name: str, graph: KnowledgeGraph) -> Iterator[tuple[str
     elif isinstance(given, Mapping):
         yield "attributes", [(as_id(r), v) for r, values in given.items() for v in as_list(values)]
     elif isinstance(given, str) or not isinstance(given, Iterable):
-        if isinstance(given, bool) or pd.isna(given):
+        if isinstance(given, bool | np.bool_) or pd.isna(given):
             raise KgcausalError(f"{name} takes item ids, attributes or a table, not {given!r}")
         relation, equals, value = (text := as_id(given)).partition("=")
         if equals and text not in graph.items and relation in graph.attributes.relations:

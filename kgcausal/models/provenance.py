@@ -41,9 +41,8 @@ def about_text(about: Mapping[str, Any]) -> str:
     model, data = about["model"], about["data"]
     name = model["name"] + (f" ({model['fingerprint']})" if "fingerprint" in model else "")
     lists = f", in lists {model['filter']}" if model.get("filter") else ""
-    until = f" up to {data['last_time']}" if data["last_time"] else ""
     return (
-        f"Measured on {about['date']} for {name}{lists}, on {data['rows']:,} rows{until} of "
+        f"Measured on {about['date']} for {name}{lists}, on {data['rows']:,} rows of "
         f"{data['users']:,} users and {data['items']:,} items ({data['fingerprint']})."
     )
 
@@ -87,7 +86,7 @@ def _of_graph(graph: KnowledgeGraph) -> dict[str, Any]:
     arrays += [graph.users.draws, graph.items.draws]
     arrays += [ids.find(graph.test[ids.kind]) for ids in (graph.users, graph.items)]
     logs = graph.train.log.data, graph.valid.log.data, graph.test_log
-    ends = [end for log in logs if TIME in log and pd.notna(end := log[TIME].max())]
+    ends = [end for log in logs if TIME in log and pd.notna(end := np.asarray(log[TIME].max()))]
     return {
         "files": [PurePath(one["file"]).name for one in graph.origin.get("files", ())],
         "fingerprint": _digest(arrays),
@@ -95,5 +94,5 @@ def _of_graph(graph: KnowledgeGraph) -> dict[str, Any]:
         "items": len(graph.items),
         "rows": sum(map(len, logs)),
         "test_rows": len(graph.test_log),
-        "last_time": str(max(ends)) if ends else None,
+        "last_time": max(ends).item() if ends else None,
     }

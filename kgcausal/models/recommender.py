@@ -515,9 +515,7 @@ class Recommender(ABC):
         only: Items | None = None,
         exclude: Items | None = None,
     ) -> pd.DataFrame:
-        """The items most like each of these, by the cosine of the model's vectors.
-
-        For a model without vectors, it is the cosine of the items' users and attributes.
+        """The items most like each of these, by what they are and by who has them.
 
         Args:
             items: One id or several. By default, all.

@@ -16,25 +16,30 @@ from kgcausal.models.ranking import CELLS_AT_ONCE, Lists, top_k
 if TYPE_CHECKING:
     from kgcausal.models.recommender import Recommender
 
+_OF_ATTRIBUTES = 0.4
+
 
 class Similarity:
-    """The cosine of the model's item vectors. Without any, of the items' users and attributes."""
+    """A weighted mean of two cosines: of the model's vectors, or else of the items' users; and of
+    their attributes, weighted by rarity. The first alone mixes up what is merely had together."""
 
     def __init__(self, model: Recommender) -> None:
-        graph, product = model.graph, model.dot_product
+        graph, product, held = model.graph, model.dot_product, model.graph.item_attributes.matrix
         self._vectors = None if product is None else unit(product.keys).cpu()
-        self._width = len(graph.items)
+        self._width, holders = len(graph.items), column_sizes(held)
+        rarity = np.log(self._width / holders.clip(min=1)) * (holders > 1)
+        self._share = _OF_ATTRIBUTES * bool(rarity.any())
+        sides = [_unit_rows(held @ diags_array(rarity)) * self._share**0.5]
         if product is None:
-            held = graph.item_attributes.matrix
-            rarity = np.log(self._width / column_sizes(held).clip(min=1))
-            sides = graph.train.reverse, held @ diags_array(rarity)
-            self._rows = _unit_rows(hstack([*map(_unit_rows, sides)], format="csr"))
-            self._columns = self._rows.T.tocsr()
+            sides.append(_unit_rows(graph.train.reverse) * (1 - self._share) ** 0.5)
+        self._rows = hstack(sides, format="csr")
+        self._columns = self._rows.T.tocsr()
 
     def _cosines(self, items: Ints) -> Tensor:
-        if self._vectors is None:
-            return torch.from_numpy((self._rows[items] @ self._columns).toarray())
-        return self._vectors[items] @ self._vectors.T
+        cosines = torch.from_numpy((self._rows[items] @ self._columns).toarray())
+        if self._vectors is not None:
+            cosines += (1 - self._share) * self._vectors[items] @ self._vectors.T
+        return cosines
 
     def nearest(self, items: Ints, k: int, barred: np.ndarray | None = None) -> Lists:
         """Those with a cosine above zero, but for the item itself."""

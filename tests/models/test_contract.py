@@ -241,6 +241,15 @@ def test_it_is_audited_and_its_causes_hold(fitted):
     )
 
 
+def test_it_takes_a_fix_of_exposure_and_has_similar_items_and_vectors(fitted):
+    fix = kc.fix(fitted, "exposure", strength=0.3)
+    start, end = fix.curve["test_unfairness"]
+    assert end < 0.85 * start
+    pd.testing.assert_frame_equal(fix.model.recommend(), fix.lists)
+    assert len(fitted.similar_items("1", 3)) == 3
+    assert kc.vectors(fix.model, link_dim=300).kept > 0.8
+
+
 def test_a_saved_model_gives_the_same_answers(fitted, tmp_path):
     fitted.save(tmp_path / "m.kgc")
     loaded = kc.load_model(tmp_path / "m.kgc", device="cpu")

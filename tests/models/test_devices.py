@@ -42,6 +42,25 @@ def test_training_the_sampler_fixes_and_updates_run_on_cuda(cuda, model_file, mo
     assert len(there.update(there.graph.test[::2], test=None).graph.train) > len(there.graph.train)
 
 
+def test_filters_and_further_questions_on_cuda_equal_the_cpus(cuda, model, model_file):
+    def answers(model):
+        fixed = kc.fix(model, "tailor", "viewer", strength=1).model
+        fixed = kc.fix(fixed, "exposure", strength=0.1).model.with_filter(
+            exclude={"genre": "Drama"}
+        )
+        item = fixed.recommend("7")["item"][9]
+        reach, signals = kc.reach(fixed, item), kc.drivers(fixed, attributes=1).signals
+        return (
+            (item, reach.users, [change.users for change in reach.losses]),
+            [(signal.name, round(signal.slots_changed, 2)) for signal in signals],
+            kc.mute(fixed, "7", item).text,
+            kc.Explainer(fixed).explain("7", item).edits,
+            round(kc.vectors(fixed).kept, 2),
+        )
+
+    assert answers(kc.load_model(model_file, "cuda")) == answers(model)
+
+
 def test_a_sweep_makes_no_transfer_for_each_item(pretend_cuda, model_file):
     explainer = kc.Explainer(kc.load_model(model_file, "cuda"))
     assert len(explainer.table()) == 5000 and pretend_cuda.transfers < 100

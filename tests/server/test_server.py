@@ -45,6 +45,23 @@ def rows_of(lists):
     return list(lists[["item", "rank", "score"]].itertuples(index=False, name=None))
 
 
+def test_filters_and_further_questions_are_the_librarys(client, model):
+    first = top(model, "7", 2)
+    lists = {"exclude": [first[0], "genre=Horror"], "repeats": True}
+    expected = model.recommend(7, **lists)
+    assert items_of(get(client, "recommend", user=7, **lists)) == rows_of(expected)
+    item = expected["item"][8]
+    why = kc.Explainer(model).explain(7, item, **lists)
+    assert get(client, "explain", user=7, item=item, **lists) == why.to_dict()
+    assert items_of(get(client, "recommend", user=7)) == rows_of(model.recommend(7))
+    assert get(client, "reach", item=first[1]) == kc.reach(model, first[1]).to_dict()
+    assert get(client, "mute", user=7, item=first[1]) == kc.mute(model, 7, first[1]).to_dict()
+    assert get(client, "drivers") == kc.drivers(model).to_dict()
+    similar = get(client, "similar", item=1, k=3)
+    assert [row["item"] for row in similar] == model.similar_items(1, 3)["similar"].tolist()
+    assert "Comdy" in get(client, "recommend", 404, user=7, only="genre=Comdy")["detail"]
+
+
 def test_answers_are_the_librarys(client, model):
     explainer, ranking = kc.Explainer(model), top(model, "7", 15)
     assert items_of(get(client, "recommend", user=7, k=3)) == rows_of(model.recommend(7, 3))

@@ -1,12 +1,16 @@
 """Scorers and explanations under order, repeats and weights, against the plain forward pass."""
 
-from functools import cache
-
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from helpers import Opaque, assert_holds, candidates_for, random_tables, scores_after
+from helpers import (
+    TIMED_FORMS,
+    Opaque,
+    assert_holds,
+    candidates_for,
+    scores_after,
+    timed_model,
+)
 
 import kgcausal as kc
 from kgcausal.graph import EdgeType
@@ -15,38 +19,9 @@ from kgcausal.whatif.cases import BaseRanking, Cases
 from kgcausal.whatif.evaluator import scorer_for
 from kgcausal.whatif.order_scorer import OrderScorer
 
-FORMS = {
-    "order": {"recency": 0.8},
-    "repeats": {"repeats": True},
-    "weights": {"weight": "plays"},
-    "all": {"recency": 0.8, "repeats": True, "weight": "plays", "trend_weight": 0.3},
-    "deep": {"recency": 0.8, "layers": 2},
-    "deep weights": {"weight": "plays", "repeats": True, "layers": 2},
-    "paper's": {"weight": "plays", "plain": True},
-}
-
-
-@cache
-def timed_model(form, seed):
-    """With baskets, repeated rows, disliked ones, and for odd seeds an update that fades."""
-    tables, rng, settings = random_tables(seed), np.random.default_rng(seed), FORMS[form]
-    rows = tables["interactions"].sample(70, replace=True, random_state=seed)
-    tables["interactions"] = rows.assign(
-        timestamp=10 * rng.integers(5, size=70),
-        plays=rng.integers(6, size=70),
-        rating=rng.choice([1, 5], 70, p=[0.1, 0.9]),
-    )
-    links = {} if "plain" in settings else {"link_weight": 0.5}
-    model = kc.LightGCN(seed=seed, dim=6, steps=5, device="cpu", **links | settings)
-    model.fit(kc.KnowledgeGraph.from_tables(**tables, min_rating=4))
-    if "recency" in settings:
-        model = model.with_weights(model.weights | {"recency": torch.tensor([0.8, 0.7, 15.0])})
-    new = pd.DataFrame({"user": ["u0", "u5"], "item": "i14", "rating": 5, "timestamp": 25})
-    return model.update(new, keep=0.3) if seed % 2 else model
-
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", TIMED_FORMS)
 def test_the_evaluator_equals_the_forward_pass(form, seed):
     model = timed_model(form, seed)
     candidates = candidates_for(model.graph, "u0", np.random.default_rng(seed))
@@ -68,7 +43,7 @@ def test_removals_and_additions_for_many_users_at_once(form, seed):
     ranking = BaseRanking(model, np.arange(9), 2)
     cases = Cases(ranking, np.stack([np.arange(9), ranking.leaders[:, 0], np.ones(9, int)]))
     scorer = scorer_for(model, EdgeType.INTERACTIONS)(cases)
-    assert isinstance(scorer, OrderScorer) == ("recency" in FORMS[form])
+    assert isinstance(scorer, OrderScorer) == ("recency" in TIMED_FORMS[form])
     batch = torch.from_numpy(stack_candidates([resolve(graph, one) for one in candidates])).long()
     pairs = zip(graph.users.index[owners], candidates, strict=True)
     expected = [scores_after(model, user, edits) for user, edits in pairs]
@@ -85,7 +60,7 @@ def test_a_removal_moves_older_rows_forward():
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", TIMED_FORMS)
 def test_explanations_hold_and_equal_those_of_plain_passes(form, seed):
     model = timed_model(form, seed)
     fast, slow = (
