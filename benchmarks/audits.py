@@ -1,5 +1,6 @@
 """Whether audits flag real gaps and only those, and whether the causes they name are real."""
 
+import sys
 from collections import Counter
 
 import numpy as np
@@ -83,7 +84,10 @@ def planted_causes():
         models = [kc.LightGCN().fit(world.graph) for world in worlds]
         for _, side, group, truth in (question for question in questions if question[0] == planted):
             groups = ([group], []) if side == "users" else ([], [group])
-            causes = [kc.audit(model, *groups).to_dict()[side][group]["causes"] for model in models]
+            causes = [
+                kc.audit(model, *groups, remedies=False).to_dict()[side][group]["causes"]
+                for model in models
+            ]
             first = [
                 (c["edits"][0]["relation"], c["edits"][0]["value"]) for c in causes if c["edits"]
             ]
@@ -124,7 +128,9 @@ def against_other_attributes():
         pool = [{"op": "remove", "relation": r, "value": v} for r, v in pool if r != group]
         row = {"data": name, "group": group, "disparity": f"{before:.3f}"}
         for search in ("policy", "greedy"):
-            causes = kc.audit(model, (), group, search=search).to_dict()["items"][group]["causes"]
+            causes = kc.audit(model, (), group, search=search, remedies=False).to_dict()["items"][
+                group
+            ]["causes"]
             loss = 1 - causes["ndcg_after"] / ndcg
             row[search] = f"{before - causes['after']:.4f} ({loss:.1%})"
         count = row["attributes"] = len(causes["edits"])
@@ -139,7 +145,6 @@ def against_other_attributes():
 
 
 if __name__ == "__main__":
-    gender_gap()
-    against_other_attributes()
-    false_alarms()
-    planted_causes()
+    parts = ("gender_gap", "against_other_attributes", "false_alarms", "planted_causes")
+    for part in sys.argv[1:] or parts:
+        globals()[part]()

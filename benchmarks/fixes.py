@@ -1,7 +1,10 @@
 """Each fix as a curve of fairness against accuracy. Strengths are chosen on the valid rows."""
 
+import sys
+
 import matplotlib.pyplot as plt
-from common import IMAGES, REFERENCE, fitted, show, timed
+from common import IMAGES, REFERENCE, fitted, load, show, timed
+from outside_models import als, tuned
 
 import kgcausal as kc
 from kgcausal.fairness.probes import leakage
@@ -12,7 +15,7 @@ PANELS = [
     (SMALL, "popularity", ("exposure", "fairco", "remove-causes")),
     (LARGE, "popularity", ("exposure", "fairco", "remove-causes")),
     (LARGE, "gender", ("erase", "adversarial")),
-    (LARGE, "gender", ("reweight", "remove-causes")),
+    (LARGE, "gender", ("tailor", "reweight", "remove-causes")),
 ]
 
 
@@ -25,8 +28,8 @@ def probes(model):
     return f"{aucs.linear:.2f} / {aucs.nonlinear:.2f}"
 
 
-def summary(name, fix, seconds):
-    model, curve = fitted(name), fix.curve.set_index("strength")
+def summary(name, model, fix, seconds):
+    curve = fix.curve.set_index("strength")
     start, end = curve.loc[0], curve.loc[fix.strength]
     change = f"{fix.measure} {start.test_unfairness:.3f} to {end.test_unfairness:.3f}"
     if fix.group == "popularity":
@@ -34,6 +37,10 @@ def summary(name, fix, seconds):
         change = f"tail's share {before:.1%} to {after:.1%} ({after / before:.1f} times)"
     elif "probe" in fix.measure:
         change += f"; the audit's probes {probes(model)} to {probes(fix.model)}"
+    else:
+        tried = curve.iloc[1:].test_worst_ndcg.max() if len(curve) > 1 else start.test_worst_ndcg
+        change += f"; worst group {start.test_worst_ndcg:.3f} to {end.test_worst_ndcg:.3f}"
+        change += f" ({tried:.3f} at best)" * (not fix.strength)
     return {
         "data": name,
         "group": fix.group,
@@ -51,7 +58,7 @@ def main():
     for axis, (name, group, methods) in zip(axes.flat, PANELS, strict=True):
         for method in methods:
             fix, seconds = timed(kc.fix, fitted(name), method, group)
-            rows.append(summary(name, fix, seconds))
+            rows.append(summary(name, fitted(name), fix, seconds))
             curve = fix.curve
             label = f"{method} ({fix.measure})"
             (line,) = axis.plot(curve.test_unfairness, curve.test_ndcg, ".-", label=label)
@@ -73,5 +80,22 @@ def main():
     show("Fixes with default settings", rows)
 
 
+def others():
+    """implicit's ALS, tuned on the valid rows, and a world with a minority."""
+    choices, rows = [(ridge, alpha) for alpha in (1, 4) for ridge in (3, 10, 30)], []
+    small, large = load(SMALL), load(LARGE)
+    jobs = [
+        (f"{SMALL}, ALS", tuned(als, small, choices)(small, 0), "exposure", "popularity"),
+        (f"{LARGE}, ALS", tuned(als, large, choices)(large, 0), "tailor", "gender"),
+    ]
+    for seed in (100, 101, 102):
+        graph = kc.datasets.simulate_films(2000, seed=seed, planted="minority").graph
+        jobs.append((f"a minority, seed {seed}", kc.LightGCN().fit(graph), "tailor", "gender"))
+    for name, model, method, group in jobs:
+        rows.append(summary(name, model, *timed(kc.fix, model, method, group)))
+    show("Other models", rows)
+
+
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ("main", "others"):
+        globals()[part]()

@@ -97,7 +97,7 @@ def test_minimum_and_none_exists_are_true(kind, seed, settings):
 def test_why_not_finds_the_fewest_additions(kind, layers):
     model = random_model(4, layers=layers)
     results = [
-        kc.Explainer(model).why_not(user, item, K, kind, max_edits=2)
+        kc.Explainer(model).why_not(user, item, K, kind, max_edits=2, plausible=False)
         for user in ("u0", "u1", "u2")
         for item in top(model, user, 16)[K::3]
     ]

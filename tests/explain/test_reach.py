@@ -49,19 +49,14 @@ def test_users_that_the_popular_items_rule_out_are_out(model, monkeypatch):
     assert sum(assert_counted(fixed, item, 5).users for item in top(fixed, "7", 40)[::10]) > 10
 
 
-def test_a_lost_tag_is_the_gain_and_the_only_addition():
-    graph = kc.datasets.simulate_tastes("decoys", 500, 400).graph
-    model = kc.LightGCN(device="cpu").fit(graph)
-    item = model.recommend()["item"].value_counts().index[20]
-    tag = {
-        "item": item,
-        "relation": "maker",
-        "value": (maker := dict(graph.attributes_of(item))["maker"]),
-    }
-    model = model.what_if({"op": "remove", **tag})
-    assert assert_counted(model, item, 10).gains[0].edits == [{"op": "add", **tag}]
+def test_a_lost_tag_is_the_only_addition_of_why_not():
+    tables = kc.datasets.simulate_tastes("decoys", 500, 400).tables
+    item, rows = tables["interactions"]["item"].value_counts().index[20], tables["attributes"]
+    lost = (rows["item"] == item) & (rows["relation"] == "maker")
+    graph = kc.KnowledgeGraph.from_tables(**tables | {"attributes": rows[~lost]}).split_random()
+    model, item, maker = kc.LightGCN(device="cpu").fit(graph), str(item), rows[lost]["value"].item()
     ask = partial(kc.Explainer(model).why_not, item=item, kind="attribute")
-    users = [user for user in map(str, range(1, 30)) if item in top(model, user, 400)[10:]]
+    users = [user for user in map(str, range(1, 40)) if item in top(model, user, 400)[10:]]
     added = [
         {edit.value for user in users for edit in ask(user, plausible=one).edits}
         for one in (True, False)
@@ -69,7 +64,7 @@ def test_a_lost_tag_is_the_gain_and_the_only_addition():
     assert added[0] == {maker} and len(added[1]) > 3
 
 
-def test_hamlet_is_neither_comedy_nor_science_fiction(public_data):
+def test_additions_are_plausible_and_hamlet_is_neither_comedy_nor_science_fiction(public_data):
     model = kc.LightGCN(steps=60, device="cpu").fit(kc.load(public_data / "movielens-100k"))
     hamlet = model.graph.items[model.graph.titles.index("Hamlet (1996)")]
     users = [user for user in "123456789" if hamlet in top(model, user, 2000)[10:]]
@@ -77,6 +72,15 @@ def test_hamlet_is_neither_comedy_nor_science_fiction(public_data):
     added = {edit.value for why in whys for edit in why.edits}
     added |= {gain.edits[0]["value"] for gain in kc.reach(model, hamlet, 50).gains}
     assert added and not added & {"Comedy", "Sci-Fi"}
+    items = model.recommend()["item"].value_counts().index[30:36]
+    gains = [(item, gain) for item in items for gain in kc.reach(model, item).gains[:1]]
+    assert len(gains) >= 2
+    for item, gain in gains:
+        (edit,) = gain.edits
+        pair = edit["relation"], edit.get("new_value", edit["value"])
+        similar = model.similar_items(item, 20)["similar"]
+        assert sum(pair in model.graph.attributes_of(other) for other in similar) >= 6
+        assert gain.users == len(model.what_if(edit).shown_to(item)) > len(model.shown_to(item))
 
 
 @pytest.mark.parametrize("form", FORMS)

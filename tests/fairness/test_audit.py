@@ -281,7 +281,8 @@ def test_everyones_lists_equal_what_if(settings):
     for edits in (forms["every item", "remove"][:3], forms["every user", "remove"][:1], []):
         for population in populations:
             np.testing.assert_array_equal(
-                population.lists(resolve(graph, edits)), model.what_if(edits).lists(users, 4).items
+                population.lists(resolve(graph, edits), 4),
+                model.what_if(edits).lists(users, 4).items,
             )
 
 

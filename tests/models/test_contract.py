@@ -230,12 +230,13 @@ def test_its_explanations_hold(fitted):
 
 
 def test_it_is_audited_and_its_causes_hold(fitted):
-    figures = kc.audit(fitted, max_causes=1).to_dict()["items"]["popularity"]
+    options = {"max_causes": 1, "search": "greedy", "remedies": False}
+    figures = kc.audit(fitted, **options).to_dict()["items"]["popularity"]
     causes = figures["causes"]
-    assert (causes["status"] == "unsupported") == (
-        EdgeType.ITEM_ATTRIBUTES not in fitted.responds_to
-    )
-    after = kc.audit(fitted.what_if(causes["edits"]), causes=False).to_dict()["items"]["popularity"]
+    is_moved = fitted.responds_to & {EdgeType.ITEM_ATTRIBUTES, EdgeType.INTERACTIONS}
+    assert (causes["status"] == "unsupported") == (not is_moved)
+    lists = fitted.what_if(causes["edits"]).recommend()
+    after = kc.audit(lists, graph=fitted.graph).to_dict()["items"]["popularity"]
     assert (causes["before"], causes["after"]) == pytest.approx(
         (figures["disparity"], after["disparity"])
     )
@@ -247,7 +248,8 @@ def test_it_takes_a_fix_of_exposure_and_has_similar_items_and_vectors(fitted):
     assert end < 0.85 * start
     pd.testing.assert_frame_equal(fix.model.recommend(), fix.lists)
     assert len(fitted.similar_items("1", 3)) == 3
-    assert kc.vectors(fix.model, link_dim=300).kept > 0.8
+    is_a_product = fitted.name != "hcr" and not fitted.predicts_ratings  # those clip or multiply
+    assert kc.vectors(fix.model, link_dim=300).kept > (0.99 if is_a_product else 0.5)
 
 
 def test_a_saved_model_gives_the_same_answers(fitted, tmp_path):

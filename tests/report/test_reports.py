@@ -57,6 +57,13 @@ def test_a_report_with_undefined_figures_still_renders(games, tmp_path):
     assert "At strength 0.5" in (tmp_path / "fix.html").read_text(encoding="utf-8")
 
 
+def figures_of(report):
+    """Without the parts that name the model, or a command for it."""
+    sides = {name: side | {"remedy": None} for name, side in report["items"].items()}
+    headlines = [finding["headline"] for finding in report["findings"]]
+    return report | {"about": report["about"]["data"], "items": sides, "findings": headlines}
+
+
 def test_audit_lists_from_a_file_with_limits(run, games, tmp_path):
     data, lists = tmp_path / "data", tmp_path / "lists.csv"
     shutil.copytree(games, data)
@@ -78,11 +85,12 @@ def test_audit_lists_from_a_file_with_limits(run, games, tmp_path):
     ]
     ours = json.loads(run("audit", tmp_path / "m.kgc", *options).out)
     theirs = ["audit", "--lists", lists, "--data", data, *options]
-    assert json.loads(run(*theirs, "--max-gini", 1).out) == ours
+    expected = json.loads(run(*theirs, "--max-gini", 1).out)
+    assert figures_of(expected) == figures_of(ours)
     assert ours["items"]["theme"]["groups"]["Space"]["target"] == 0.5
     printed = run(*theirs, "--max-disparity", 0.001, "--out", tmp_path / "a.json", status=1)
     assert "limit broken: the disparity by theme" in printed.err
-    assert json.loads((tmp_path / "a.json").read_text()) == ours
+    assert json.loads((tmp_path / "a.json").read_text()) == expected
     assert "both --lists and --data" in run("audit", "--lists", lists, status=2).err
     assert "use .json, .html" in run(*theirs, "--out", tmp_path / "a.doc", status=2).err
 

@@ -47,7 +47,7 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(
                 os.kill(os.getpid(), 9)
             return super()._lists(question, users)
 
-    monkeypatch.setattr(ranking, "_SHARD", 130)
+    monkeypatch.setattr(ranking, "SHARD", 130)
     with kc.on_ray(address):
         lists, report = model.recommend(), kc.audit(model, "gender", max_causes=2)
         explanations = list(Watched(model).explain_all(k=2))
