@@ -259,10 +259,7 @@ def fix(
     if fixed.model is None or gives_lists:
         write_lists(fixed.lists, out)
     else:
-        # This week's stock is no part of the model.
-        kept = fixed.model.without_filter().with_repeats(loaded.graph.repeats)
-        kept.filter = loaded.filter
-        kept.save(out)
+        fixed.model.with_lists_of(loaded).save(out)  # this week's stock is no part of it
     if report is not None:
         fixed.save_report(report)
     show(fixed, style)

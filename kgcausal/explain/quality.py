@@ -120,12 +120,16 @@ def _survivals(
 ) -> Counter[str]:
     tally: Counter[str] = Counter()
     seed, graph = model.settings.seed, model.graph
-    other = train(graph, seed + 1)
+
+    def trained(graph: KnowledgeGraph, seed: int) -> Recommender:
+        return train(graph, seed).with_lists_of(model)
+
+    other = trained(graph, seed + 1)
     for why in explanations:
         if is_listed(*(question := (other, why.user, why.item, why.k)), ()):
             tally.update(listed_for_seed=1, hold_for_seed=not is_listed(*question, why.edits))
     for group in groups:
-        again = train(graph.edit([edit for why in group for edit in why.edits]), seed)
+        again = trained(graph.edit([edit for why in group for edit in why.edits]), seed)
         edited = {why.user for why in group}
         for why in group:
             tally.update(retrained=1, survive=not is_listed(again, why.user, why.item, why.k, ()))

@@ -144,6 +144,10 @@ def audit(
     subject = about(served, graph, settings, date)
     if served is not None:
         lists, notes = served.lists(everyone, k).items, [f"Fixed: {fix}." for fix in served.fixes]
+        if barred := int(served.filter.for_all.sum()):
+            notes.append(
+                f"The filter leaves out {barred:,} items, which still count in the catalogue."
+            )
         test, judged = served.holdout("test"), served.judged_on("test")
         tested = lists if judged is served else judged.lists(everyone, k).items
     else:

@@ -22,6 +22,7 @@ from kgcausal.fairness.figures import AuditFigures, Shown
 from kgcausal.fairness.item_groups import ItemGroups
 from kgcausal.fairness.user_groups import UserGroups
 from kgcausal.metrics.exposure import coverage, disparity, exposure, gini
+from kgcausal.models.provenance import about_text
 
 BUCKETS = 32
 Report = AuditFigures | Mapping[str, Any] | str | PathLike[str]
@@ -101,7 +102,7 @@ def read_report(report: Report) -> Mapping[str, Any]:
             source = str(path)
             figures = json.loads(path.read_bytes())
         assert isinstance(figures, Mapping)
-        str(figures["about"]["date"]), figures["k"], measures_of(figures)
+        about_text(figures["about"]), figures["k"], measures_of(figures)
     except OSError as error:
         raise DataError(f"cannot read {source}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, AttributeError, AssertionError):

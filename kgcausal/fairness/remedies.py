@@ -14,9 +14,13 @@ from kgcausal.fairness.fixes.trade_off import fix
 from kgcausal.fairness.item_groups import Target
 from kgcausal.fairness.user_groups import MIN_GROUP
 from kgcausal.models import Recommender
-from kgcausal.models.external.scored_lists import ScoredLists
 
 _WORTHWHILE = 1.02  # times its NDCG: what the worst served group must get from a fix
+_OUTSIDE = {
+    "lists": ("--lists LISTS --data DATA", "fixed.csv"),
+    "function": ("MODEL --data DATA", "fixed.csv"),
+    "wrapped": ("MODEL", "fixed.csv"),
+}
 _DEFAULTS = {"-k": 10, "--seed": 0, "--min-group": MIN_GROUP, "--target": "catalogue"}
 
 
@@ -77,8 +81,9 @@ class Remedies:
         self, method: str, group: str, target: Target, strength: float | None = None
     ) -> str:
         """MODEL, LISTS and DATA stand for the reader's own files."""
-        is_lists = self.model is None or isinstance(self.model, ScoredLists)
-        subject = ["--lists", "LISTS", "--data", "DATA"] if is_lists else ["MODEL"]
+        subject, out = _OUTSIDE.get(
+            self.model.name if self.model else "lists", ("MODEL", "fixed.kgc")
+        )
         if isinstance(target, Mapping):
             target = ",".join(f"{label}={share:g}" for label, share in target.items())
         options = {
@@ -94,5 +99,4 @@ class Remedies:
             if pair[1] != _DEFAULTS.get(pair[0])
             for word in pair
         ]
-        out = "fixed.kgc" if self.model is not None and self.model.tuned else "fixed.csv"
-        return shlex.join(["kgcausal", "fix", *subject, *words, "--out", out])
+        return shlex.join(["kgcausal", "fix", *subject.split(), *words, "--out", out])

@@ -48,11 +48,11 @@ class ListFilter:
         self.selections = tuple(selections)
         named = [_Named.of(one, graph) for one in selections] if graph else []
         self._for_each = [one for one in named if one.pairs.nnz]
-        # For all users alike. Without any such selection, one value stands for all items.
-        self._barred: Bools = np.zeros(1, dtype=bool)
+        # The items barred for everyone. Without any such selection, one value stands for all.
+        self.for_all: Bools = np.zeros(1, dtype=bool)
         for one in named:
-            self._barred = (
-                self._barred if one.pairs.nnz else self._barred | (one.items != one.keeps)
+            self.for_all = (
+                self.for_all if one.pairs.nnz else self.for_all | (one.items != one.keeps)
             )
 
     def __bool__(self) -> bool:
@@ -67,7 +67,7 @@ class ListFilter:
 
     def barred(self, users: Ints) -> Bools:
         """[user, item], or less that broadcasts to it. A position of -1 is a new user."""
-        barred = self._barred[None]
+        barred = self.for_all[None]
         for keeps, items, pairs in self._for_each:
             named = np.tile(items, (len(users), 1))
             rows, entries = entries_of(pairs, users % pairs.shape[0])
@@ -77,7 +77,7 @@ class ListFilter:
 
     def bars(self, users: Ints, items: Ints) -> Bools:
         """For each pair."""
-        barred = self._barred.take(items, mode="clip")
+        barred = self.for_all.take(items, mode="clip")
         for keeps, named, pairs in self._for_each:
             barred |= (named[items] | (cells_of(pairs, users, items) > 0)) != keeps
         return barred

@@ -83,7 +83,7 @@ def _parts(given: Items, name: str, graph: KnowledgeGraph) -> Iterator[tuple[str
         if isinstance(given, bool | np.bool_) or pd.isna(given):
             raise KgcausalError(f"{name} takes item ids, attributes or a table, not {given!r}")
         relation, equals, value = (text := as_id(given)).partition("=")
-        if equals and text not in graph.items and relation in graph.attributes.relations:
+        if equals and text not in graph.items and _is_relation(relation, graph):
             yield "attributes", [(relation, value)]
         else:
             yield "items", [text]
@@ -92,6 +92,11 @@ def _parts(given: Items, name: str, graph: KnowledgeGraph) -> Iterator[tuple[str
     else:
         for entry in given:
             yield from _parts(entry, name, graph)
+
+
+def _is_relation(name: str, graph: KnowledgeGraph) -> bool:
+    """A mistyped one must not pass for an unknown id, unless ids look like that too."""
+    return name in graph.attributes.relations or not graph.items.index.str.contains("=").any()
 
 
 def _is_attribute(given: object, graph: KnowledgeGraph) -> bool:

@@ -314,6 +314,12 @@ class Recommender(ABC):
         model.filter = NO_FILTER
         return model
 
+    def with_lists_of(self, other: Recommender) -> Self:
+        """With that model's filter and repeats, in place of its own."""
+        model = self.with_repeats(other.graph.repeats).without_filter()
+        model.filter = other.filter.on(self.graph)
+        return model
+
     def _repeats_toggled(self) -> Self:
         return self.with_graph(self.graph.with_repeats(not self.graph.repeats))
 

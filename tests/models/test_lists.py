@@ -70,6 +70,7 @@ def test_filters_stack_and_a_list_may_run_short(model):
         (["0001", "0002"], "unknown item '0001'"),
         ({"genre": "Comdy"}, "unknown genre 'Comdy'"),
         ({"gnere": "Comedy"}, "unknown relation 'gnere'"),
+        (["1", "gnere=Comedy"], "unknown relation 'gnere'"),
         (pd.DataFrame({"sku": ["1"]}), "no 'item' column"),
         (pd.DataFrame({"user": ["nobody"], "item": "1"}), "unknown user 'nobody'"),
         (pd.DataFrame({"user": ["7"], "relation": "genre", "value": "Western"}), "a user's items"),
