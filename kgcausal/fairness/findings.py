@@ -48,7 +48,11 @@ def findings(figures: AuditFigures) -> list[Finding]:
         f"The lists show {figures.coverage:.0%} of the {counts.items:,} items, "
         f"with a Gini of {figures.gini:.2f}."
     )
-    if (popularity := figures.items.get(POPULARITY)) and popularity.significant:
+    if POPULARITY not in figures.items:
+        details.append(
+            "What to do: to see how the slots could be spread, audit items by popularity."
+        )
+    elif figures.items[POPULARITY].significant:
         details.append("What to do: to spread the slots, see the finding on items by popularity.")
     else:
         details.append(NOTHING)
@@ -125,6 +129,8 @@ def _verdict(gap: NdcgGap, groups: dict[str, UserGroup]) -> tuple[bool, str, lis
     if (adjusted := gap.adjusted).ndcg is not None and not adjusted.significant and gap.significant:
         verdict = "disappears" if adjusted.ndcg < (gap.ndcg or 0) / 2 else "is no longer shown"
         headline += f" At equal history length the gap {verdict} ({adjusted.ndcg:.3f})."
+    elif adjusted.clearest == [worse, better]:
+        headline += " At equal history length the gap is reversed."
     details = []
     for name, one, size, _ in _tested(gap):
         same = (one.best, one.worst) == (better, worse)

@@ -14,7 +14,8 @@ from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.masking import MaskedHistories
 from kgcausal.models.network import NEW_USER, Encoded, Network, Weights
 from kgcausal.models.parameters import Parameters
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.recommender import Recommender
+from kgcausal.models.state import Tensors
 from kgcausal.models.tasks import Task
 from kgcausal.models.trainer import Trained, train
 from kgcausal.models.validation import UNTUNED_STEPS, Validation, tuning_graph

@@ -22,8 +22,8 @@ from kgcausal.io.manifest.spec import MANIFEST
 from kgcausal.io.tables import table_name
 from kgcausal.models import Recommender
 from kgcausal.models.applied_fix import AppliedFix
-from kgcausal.models.recommender import Tensors
 from kgcausal.models.settings import choose_device
+from kgcausal.models.state import Tensors
 from kgcausal.store.graph_members import graph_members, read_graph
 from kgcausal.store.migrations import (
     fixes_of_format_1,

@@ -16,7 +16,8 @@ from kgcausal.graph.log import Log, in_order
 from kgcausal.graph.positives import Positives
 from kgcausal.models import LightGCN
 from kgcausal.models.applied_fix import AppliedFix
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.recommender import Recommender
+from kgcausal.models.state import Tensors
 
 _FIX = re.compile(r"(\S+) on (.*), at strength (\S+)", re.DOTALL)
 

@@ -23,8 +23,8 @@ from kgcausal.debias.needs import friends_of
 from kgcausal.graph import KnowledgeGraph
 from kgcausal.models.network import NEW_USER
 from kgcausal.models.ranking import CELLS_AT_ONCE
-from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import dense
+from kgcausal.models.state import Tensors
 
 MAX_PAIRS = 2 * 10**9  # every sweep visits every pair
 _PRIOR_LIMITS = 1e-6, 0.99

@@ -24,8 +24,9 @@ from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.models.network import NEW_USER, Encoded
 from kgcausal.models.parameters import Draws
 from kgcausal.models.ranking import CELLS_AT_ONCE
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.recommender import Recommender
 from kgcausal.models.sparse import SparseOperator, take
+from kgcausal.models.state import Tensors
 from kgcausal.models.validation import Validation, tuning_graph, uniform_weights
 from kgcausal.models.walk import walk
 from kgcausal.runtime.progress import progress_bar

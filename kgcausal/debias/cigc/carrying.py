@@ -12,8 +12,8 @@ from kgcausal.graph.growth import Growth, moved
 from kgcausal.models import LightGCN
 from kgcausal.models.backbone.encoders import vocabulary
 from kgcausal.models.lightgcn.terms import TREND
-from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import sparse_weights, stored_matrix
+from kgcausal.models.state import Tensors
 
 
 def carried(model: LightGCN, growth: Growth) -> Tensors:

@@ -22,8 +22,8 @@ from kgcausal.models.masking import Masked, MaskedHistories
 from kgcausal.models.network import unit
 from kgcausal.models.parameters import Parameters
 from kgcausal.models.ranking import CELLS_AT_ONCE
-from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import SparseOperator, take
+from kgcausal.models.state import Tensors
 
 _BATCH = 512
 _NEIGHBOURS, _LEADERS = 10, 2048  # among so many, so that the search is linear in the nodes

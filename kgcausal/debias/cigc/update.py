@@ -25,8 +25,8 @@ from kgcausal.graph.growth import grow
 from kgcausal.graph.schema import SCHEMAS
 from kgcausal.models import LightGCN, Recommender
 from kgcausal.models.backbone.strengths import strength_weights, weighted
-from kgcausal.models.recommender import Tensors
 from kgcausal.models.settings import Settings
+from kgcausal.models.state import Tensors
 from kgcausal.models.trainer import train
 
 _KEEPS = (1.0, 0.4, 0.12, 0.04)

@@ -28,7 +28,7 @@ from kgcausal.models.ratings.factors import FactorSettings, widened
 from kgcausal.models.ratings.mf import MF
 from kgcausal.models.ratings.problem import Problem, Ridges
 from kgcausal.models.ratings.rows import Rows
-from kgcausal.models.recommender import Tensors
+from kgcausal.models.state import Tensors
 from kgcausal.models.trainer import Trained
 
 _STRENGTHS = (0.25, 0.5, 1.0)

@@ -23,8 +23,8 @@ from kgcausal.models.ratings.factors import FactorSettings, standardised
 from kgcausal.models.ratings.mf import MF
 from kgcausal.models.ratings.problem import Problem
 from kgcausal.models.ratings.rows import Rows
-from kgcausal.models.recommender import Tensors
 from kgcausal.models.sparse import take
+from kgcausal.models.state import Tensors
 
 
 class CausESettings(FactorSettings):

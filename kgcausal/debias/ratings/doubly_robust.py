@@ -20,7 +20,7 @@ from kgcausal.models.parameters import Draws, absorbed
 from kgcausal.models.ratings.factors import standardised
 from kgcausal.models.ratings.mf import MF
 from kgcausal.models.ratings.rows import Rows
-from kgcausal.models.recommender import Tensors
+from kgcausal.models.state import Tensors
 
 _IMPUTER = "imputer:"
 _MATCHING = 0.1  # m - e is of the fourth power in errors, and would drown the ridges

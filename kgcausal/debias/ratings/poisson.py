@@ -22,7 +22,7 @@ from kgcausal.models.ratings.factors import FactorSettings, widened
 from kgcausal.models.ratings.mf import MF
 from kgcausal.models.ratings.problem import Problem
 from kgcausal.models.ratings.rows import Rows
-from kgcausal.models.recommender import Tensors
+from kgcausal.models.state import Tensors
 
 _ITERATIONS = 60
 _PRIOR = 0.1

@@ -15,7 +15,8 @@ from kgcausal.models.external.histories import Histories, HistoryFunction
 from kgcausal.models.external.outputs import UNSTEADY, agree
 from kgcausal.models.network import NEW_USER
 from kgcausal.models.ranking import top_k
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.recommender import Recommender
+from kgcausal.models.state import Tensors
 
 _USERS_TRIED, _ITEMS_COMPARED = 16, 10
 _SAME_SLOTS = 0.95  # round-off alone reorders far fewer than the rest

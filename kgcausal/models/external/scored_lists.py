@@ -15,7 +15,8 @@ from kgcausal.base.errors import DataError, KgcausalError
 from kgcausal.graph import EdgeType, KnowledgeGraph, cells
 from kgcausal.graph.schema import SCORED_LISTS, conform, fail_at, source_of
 from kgcausal.models.external.outputs import check_graph
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.recommender import Recommender
+from kgcausal.models.state import Tensors
 
 
 class ScoredLists(Recommender):

@@ -15,7 +15,8 @@ from kgcausal.graph import EdgeType, Interactions, KnowledgeGraph
 from kgcausal.models.external.hetero import HeteroRun
 from kgcausal.models.external.outputs import UNSTEADY, Output, agree
 from kgcausal.models.network import Encoded
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.recommender import Recommender
+from kgcausal.models.state import Tensors
 
 _USERS_TRIED = 16
 

@@ -21,7 +21,7 @@ from kgcausal.models.lightgcn.terms import Terms
 from kgcausal.models.lightgcn.whole_graph import most_steps
 from kgcausal.models.network import NEW_USER
 from kgcausal.models.network_model import Fit
-from kgcausal.models.recommender import Tensors
+from kgcausal.models.state import Tensors
 from kgcausal.models.tasks import resolved, task_of_valid
 from kgcausal.models.trends import Trend
 from kgcausal.models.validation import Validation

@@ -18,8 +18,9 @@ from kgcausal.models.ratings.factors import FactorSettings, Sides
 from kgcausal.models.ratings.problem import Problem, Ridges
 from kgcausal.models.ratings.rows import rated
 from kgcausal.models.ratings.tuning import folds, tuned
-from kgcausal.models.recommender import Recommender, Tensors
+from kgcausal.models.recommender import Recommender
 from kgcausal.models.sparse import take
+from kgcausal.models.state import Tensors
 from kgcausal.models.validation import UNTUNED_STEPS
 
 

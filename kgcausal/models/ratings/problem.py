@@ -17,7 +17,7 @@ from kgcausal.models.network import Weights
 from kgcausal.models.parameters import Draws, Parameters
 from kgcausal.models.ratings.factors import Sides, standardised
 from kgcausal.models.ratings.rows import Rows, rated
-from kgcausal.models.recommender import Tensors
+from kgcausal.models.state import Tensors
 from kgcausal.models.trainer import Trained, train
 
 if TYPE_CHECKING:
