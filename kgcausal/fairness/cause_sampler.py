@@ -35,9 +35,9 @@ LOGGED, USERS = 64, 256  # removals, and the users who are ranked after each
 _DISPARITIES, _WATCHED = 192, 48  # of which the last so many only judge what was learnt
 _BATCH, _WALKS, _STEPS = 32, 16, 150
 _SETTINGS = Settings(learning_rate=0.15, weight_decay=0.0)
-_PICKS = 3
+_PICKS = 3  # in a walk
 _LEADERS = 8
-_DISTURBANCE = 0.25
+_DISTURBANCE = 0.25  # of the logarithms of a made-up disparity's targets
 _ESTIMATE = 0.2  # the scale of the feature on which the policy starts as greedy
 
 
@@ -115,29 +115,34 @@ def trained_sampler(model: Recommender) -> Policy:
     return trained if clearly_above(cuts(trained), cuts(policy)) else policy
 
 
+def _questions(
+    removals: Removals, slots: Floats, rng: np.random.Generator
+) -> tuple[Ints, list[tuple[ItemGroups, Bools]]]:
+    """Attributes to log, and each grouping for which enough of them are candidates."""
+    model, graph, groupings = removals.model, removals.model.graph, []
+    weights = np.zeros(len(graph.attributes))
+    for name in (POPULARITY, *graph.attributes.relations) if slots.any() else ():
+        groups = ItemGroups.by(graph, name)
+        found = Candidates.of(model, ExposureDisparity(groups, graph), removals.unedited)
+        groupings.append((groups, found.attributes[found.edge_types == EdgeType.ITEM_ATTRIBUTES]))
+        weights[groupings[-1][1]] += 1
+    weights *= slots @ graph.item_attributes.matrix
+    if not (count := min(LOGGED, int(np.count_nonzero(weights)))):
+        return np.arange(0), []
+    attributes = rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
+    offered = [(groups, np.isin(attributes, found)) for groups, found in groupings]
+    return attributes, [one for one in offered if one[1].sum() > TRIES]
+
+
 def _log(model: Recommender, rng: np.random.Generator) -> tuple[View, Tensor] | None:
     """What the policy sees of each made-up disparity, and each logged removal's gain there."""
     graph, width = model.graph, len(model.graph.items)
     k, users = min(10, max(width // 4, 1)), np.sort(rng.permutation(len(graph.users))[:USERS])
     removals = Removals(model, graph.excluded.matrix, users, k)
-    slots, groupings = exposure(removals.unedited, width), []
-    for name in (POPULARITY, *graph.attributes.relations):
-        groups = ItemGroups.by(graph, name)
-        found = Candidates.of(model, ExposureDisparity(groups, graph), removals.unedited)
-        groupings.append((groups, found.attributes[found.edge_types == EdgeType.ITEM_ATTRIBUTES]))
-    times = np.bincount(
-        np.concatenate([found for _, found in groupings]), minlength=len(graph.attributes)
-    )
-    weights = times * (slots @ graph.item_attributes.matrix)
-    count = min(LOGGED, int(np.count_nonzero(weights)))
-    attributes = (
-        rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
-        if count
-        else times[:0]
-    )
-    offered = [(groups, np.isin(attributes, found)) for groups, found in groupings]
-    if not (offered := [one for one in offered if one[1].sum() > TRIES]):
+    attributes, offered = _questions(removals, slots := exposure(removals.unedited, width), rng)
+    if not offered:
         return None
+    count = len(attributes)
     after, churn = np.zeros((count, width)), np.zeros(count)
     with progress_bar("Logging removals", count, "attributes") as bar:
         for row, attribute in enumerate(attributes.tolist()):
