@@ -127,12 +127,9 @@ def against_other_attributes():
         pool = [graph.attributes[a] for a in np.argsort(-holders) if holders[a] >= 2]
         pool = [{"op": "remove", "relation": r, "value": v} for r, v in pool if r != group]
         row = {"data": name, "group": group, "disparity": f"{before:.3f}"}
-        for search in ("policy", "greedy"):
-            causes = kc.audit(model, (), group, search=search, remedies=False).to_dict()["items"][
-                group
-            ]["causes"]
-            loss = 1 - causes["ndcg_after"] / ndcg
-            row[search] = f"{before - causes['after']:.4f} ({loss:.1%})"
+        causes = kc.audit(model, (), group, remedies=False).to_dict()["items"][group]["causes"]
+        loss = 1 - causes["ndcg_after"] / ndcg
+        row["greedy"] = f"{before - causes['after']:.4f} ({loss:.1%})"
         count = row["attributes"] = len(causes["edits"])
         draws = np.mean([outcome(rng.choice(pool, count, replace=False)) for _ in range(5)], axis=0)
         row["random"] = f"{before - draws[0]:.4f} ({1 - draws[1] / ndcg:.1%})"

@@ -47,8 +47,9 @@ def main(names):
         models = {
             "ALS": als(graph, 0, 10, 1),
             "EASE": ease(graph, 0, len(graph.train) ** 0.5),
-            "LightGCN, as a black box": BlackBox(device="cpu").fit(graph),
         }
+        if name == REFERENCE[0]:
+            models["LightGCN as a black box"] = BlackBox(device="cpu").fit(graph)
         for title, model in models.items():
             policies = {
                 "greedy": None,

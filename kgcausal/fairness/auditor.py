@@ -83,8 +83,8 @@ def audit(
         causes: Whether to seek the attributes behind each difference that is shown.
         fraction: How much of a difference its causes must remove.
         max_causes: The largest set of causes to try.
-        search: How causes are sought: `greedy`, or `policy` for the path sampler. `auto` takes
-            that for a model without gradients.
+        search: How causes are sought: `greedy`, or `policy` for the path sampler. `auto` is
+            greedy.
         budget: How many sets of attributes a search may try.
         remedies: Whether to try the fix that suits each difference. By default, if causes are
             sought.

@@ -100,7 +100,11 @@ def trained_sampler(model: Recommender) -> Policy:
             logits, torch.from_numpy(rng.random((_BATCH, _WALKS, gains.shape[1]))).clip(min=1e-12)
         )
         rewards = _reward(gains[cases, None].expand(orders.shape).gather(2, orders[..., :_PICKS]))
-        return policy_gradient(rewards, log_probabilities(logits, orders, torch.tensor(_PICKS)))
+        # A disparity counts by how much of it can be cut.
+        stakes = gains[cases].amax(dim=1, keepdim=True) / gains.amax(dim=1).mean().clip(min=1e-9)
+        return policy_gradient(
+            rewards, stakes * log_probabilities(logits, orders, torch.tensor(_PICKS))
+        )
 
     def cuts(policy: Policy) -> Floats:
         picks = policy.attend(some(slice(-_WATCHED, None))).logits.topk(_PICKS).indices
@@ -160,8 +164,8 @@ def _log(model: Recommender, rng: np.random.Generator) -> tuple[View, Tensor] | 
         shares = counts @ groups.membership / counts.sum(axis=1, keepdims=True).clip(min=1)
         left = np.abs(shares - groups.target).sum(axis=1) / 2
         seen.append(features(ExposureDisparity(groups, graph)))
-        gains.append((left[0] - left[1:] - price * churn) * candidates)
+        gains.append((left[0] - left[1:] - price * churn) * candidates / max(left[0], 1e-9))
         real.append(candidates)
     estimates, described = map(np.array, zip(*seen, strict=True))
     view = _view(estimates, described, graph.attributes.relation_of[attributes], np.array(real))
-    return view, torch.from_numpy(_scaled(np.array(gains)[..., None])[..., 0])
+    return view, torch.from_numpy(np.array(gains))

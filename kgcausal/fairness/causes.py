@@ -26,7 +26,6 @@ from kgcausal.runtime.progress import progress_bar
 from kgcausal.runtime.threads import small_products
 
 _ALL_SUBSETS_UP_TO = 4  # a larger set is only shown to need each of its members
-_FEW = 20
 _MOST_ASKED = 1500  # users in a search, where each takes a call of somebody's function
 
 
@@ -93,9 +92,8 @@ def choose(model: Recommender, disparity: Disparity, k: int, options: CauseOptio
 
 
 def _guide(trials: Trials, options: CauseOptions) -> Guide:
-    """A few candidates are sooner tried than the sampler is trained."""
-    is_worthwhile = len(trials.candidates.edits) > _FEW and not trials.removals.has_gradients
-    if options.search == "greedy" or (options.search == "auto" and not is_worthwhile):
+    """The sampler gains too little to pay for its training, unless it is asked for."""
+    if options.search != "policy":
         return trials.estimates
     return partial(logits_of, trials.removals.model.cached_for_lists(trained_sampler), trials)
 

@@ -1,6 +1,7 @@
 """A seller's question and a user's, against plain forward passes."""
 
 import json
+from collections import Counter
 from functools import partial
 
 import pandas as pd
@@ -49,29 +50,20 @@ def test_users_that_the_popular_items_rule_out_are_out(model, monkeypatch):
     assert sum(assert_counted(fixed, item, 5).users for item in top(fixed, "7", 40)[::10]) > 10
 
 
-def test_a_lost_tag_is_the_only_addition_of_why_not():
-    tables = kc.datasets.simulate_tastes("decoys", 500, 400).tables
-    item, rows = tables["interactions"]["item"].value_counts().index[20], tables["attributes"]
-    lost = (rows["item"] == item) & (rows["relation"] == "maker")
-    graph = kc.KnowledgeGraph.from_tables(**tables | {"attributes": rows[~lost]}).split_random()
-    model, item, maker = kc.LightGCN(device="cpu").fit(graph), str(item), rows[lost]["value"].item()
-    ask = partial(kc.Explainer(model).why_not, item=item, kind="attribute")
-    users = [user for user in map(str, range(1, 40)) if item in top(model, user, 400)[10:]]
-    added = [
-        {edit.value for user in users for edit in ask(user, plausible=one).edits}
-        for one in (True, False)
-    ]
-    assert added[0] == {maker} and len(added[1]) > 3
-
-
 def test_additions_are_plausible_and_hamlet_is_neither_comedy_nor_science_fiction(public_data):
     model = kc.LightGCN(steps=60, device="cpu").fit(kc.load(public_data / "movielens-100k"))
     hamlet = model.graph.items[model.graph.titles.index("Hamlet (1996)")]
     users = [user for user in "123456789" if hamlet in top(model, user, 2000)[10:]]
-    whys = [kc.Explainer(model).why_not(user, hamlet, kind="attribute") for user in users]
-    added = {edit.value for why in whys for edit in why.edits}
+    ask = partial(kc.Explainer(model).why_not, item=hamlet, kind="attribute")
+    added, any_added = (
+        {edit.value for user in users for edit in ask(user, plausible=one).edits}
+        for one in (True, False)
+    )
+    similar = model.similar_items(hamlet, 20)["similar"]
+    theirs = Counter(value for other in similar for _, value in model.graph.attributes_of(other))
     added |= {gain.edits[0]["value"] for gain in kc.reach(model, hamlet, 50).gains}
     assert added and not added & {"Comedy", "Sci-Fi"}
+    assert min(theirs[value] for value in added) >= 6 > min(theirs[value] for value in any_added)
     items = model.recommend()["item"].value_counts().index[30:36]
     gains = [(item, gain) for item in items for gain in kc.reach(model, item).gains[:1]]
     assert len(gains) >= 2

@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Opaque, assert_holds, neighbours_of, top
+import torch
+from helpers import assert_holds, neighbours_of, top
+from sklearn.preprocessing import normalize
 
 import kgcausal as kc
 from kgcausal.datasets import PLANTED
@@ -15,6 +17,8 @@ from kgcausal.fairness import cause_sampler
 from kgcausal.fairness.cause_search import Candidates, Removals, Trials, growing_sets
 from kgcausal.fairness.disparities import ExposureDisparity
 from kgcausal.fairness.item_groups import ItemGroups
+from kgcausal.models.external.histories import HistoryFunction
+from kgcausal.models.external.history_model import HistoryModel
 
 
 def function_of(graph):
@@ -86,20 +90,28 @@ def test_a_model_that_reads_no_attributes_gets_its_cause_from_the_histories(plan
 
 
 def test_the_trained_sampler_cuts_more_than_the_untrained_and_than_greedy(public_data):
+    """On a model that seeks variety, which the first-order estimate does not expect."""
     graph = kc.load(public_data / "movielens-100k")
-    model = Opaque.around(kc.LightGCN(steps=60, device="cpu").fit(graph))
+    held = normalize(graph.item_attributes.matrix)
+    alike, fame = (held @ held.T).toarray(), np.log1p(graph.to_scipy().sum(axis=0))
+
+    def score(histories):
+        rows = normalize(histories.matrix(len(fame)), "l1")
+        return torch.from_numpy(fame - 20 * (rows @ alike)).double()
+
+    model = HistoryModel(HistoryFunction(score, len(fame), 512), graph, reads_order=False)
     policies = [cause_sampler.trained_sampler(model), cause_sampler.untrained_sampler(model), None]
     removals, cuts = Removals(model, graph.excluded.matrix, np.arange(0, 943, 3), 10), np.zeros(3)
     for group in ("popularity", "genre", "decade", "director", "writer", "producer", "starring"):
         disparity = ExposureDisparity(ItemGroups.by(graph, group), graph)
         candidates = Candidates.of(model, disparity, removals.unedited)
-        for place, policy in enumerate(policies):
+        for place, policy in enumerate(policies if len(candidates.edits) > 5 else ()):
             trials = Trials(removals, disparity, candidates)
             guide = partial(cause_sampler.logits_of, policy, trials) if policy else trials.estimates
-            best = [[], *growing_sets(trials, guide, 10, budget=4)][-1]
-            assert len(trials) == 4
+            best = [[], *growing_sets(trials, guide, 10, budget=5)][-1]
+            assert len(trials) == 5
             cuts[place] += trials([]) - trials(best)
-    assert cuts[0] > cuts[1:].max() > 0
+    assert cuts[0] > 2 * cuts[1:].max() > 0
 
 
 @pytest.fixture(scope="module")
