@@ -28,6 +28,7 @@ from kgcausal.cli.shared import (
     placed,
     say,
     show,
+    show_or_save,
 )
 
 Limit = Annotated[float | None, typer.Option(help="Exit with status 1 if this limit is broken.")]
@@ -172,12 +173,7 @@ def trend(
     """Follow the figures of several audits over time."""
     import kgcausal as kc
 
-    found = kc.trend(reports)
-    if out is None:
-        show(found, style)
-    else:
-        found.save(out)
-        say(f"Wrote {out}")
+    show_or_save(kc.trend(reports), out, style)
 
 
 def fix(

@@ -19,6 +19,7 @@ from kgcausal.cli.shared import (
     UserGroups,
     say,
     show,
+    show_or_save,
 )
 
 Item = Annotated[str, typer.Option(help="The item's id.")]
@@ -53,11 +54,7 @@ def drivers(
     found = kc.drivers(
         subject, user_groups, k, attributes=attributes, min_group=min_group, seed=seed, date=date
     )
-    if out is None:
-        show(found, style)
-    else:
-        found.save(out)
-        say(f"Wrote {out}")
+    show_or_save(found, out, style)
 
 
 def reach(

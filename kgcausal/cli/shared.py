@@ -126,3 +126,11 @@ def placed(command: typer.Context, device: str, ray: str | None) -> str:
 
     command.with_resource(on_ray(ray))
     return "cpu"
+
+
+def show_or_save(answer: Any, out: Path | None, style: Style) -> None:
+    if out is None:
+        show(answer, style)
+    else:
+        answer.save(out)
+        say(f"Wrote {out}")

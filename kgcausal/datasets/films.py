@@ -75,7 +75,8 @@ def simulate_films(
     - "quality": only men seek PLANTED out, which makes their choices easier to predict;
     - "fame": Major films are more popular, for no reason that an attribute shows;
     - "minority": one user in five is a woman, and they have few rows, and famous films of their
-    own; - "nothing": none of these has any effect.
+      own;
+    - "nothing": none of these has any effect.
 
     Args:
         users, items: How many.

@@ -12,6 +12,7 @@ from kgcausal.base.arrays import Bools, Ints, column_sizes, row_of
 from kgcausal.base.errors import KgcausalError, check_count
 from kgcausal.base.terminal import paragraph, table
 from kgcausal.explain.plausible import Plausible
+from kgcausal.explain.tastes import COMMON
 from kgcausal.explain.wording import attribute_label, ordinal
 from kgcausal.graph import EdgeType, KnowledgeGraph
 from kgcausal.graph.changes import NEW, NONE, OLD, as_edits, make_changes
@@ -251,7 +252,7 @@ def _of_histories(
     # An attribute of most items would take most of every history, and say nothing.
     rates = (holders[own] @ column_sizes(train.matrix)) / len(train)
     strengths = (
-        (holders[own] @ effects - _CLEARLY_MORE * rates * effects.sum()) * (rates < 1 / 3) * tastes
+        (holders[own] @ effects - _CLEARLY_MORE * rates * effects.sum()) * (rates < COMMON) * tastes
     )
     for place in np.argsort(-strengths, kind="stable")[:most]:
         if strengths[place] > 0:

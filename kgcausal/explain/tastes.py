@@ -15,7 +15,7 @@ from kgcausal.graph.changes import NONE
 from kgcausal.whatif.ragged import sent
 
 PATHS_PER_EDIT = 3
-_COMMON, _CLEARLY_MORE = 1 / 3, 2.0  # a share of all rows; standard deviations
+COMMON, _CLEARLY_MORE = 1 / 3, 2.0  # a share of all rows; standard deviations
 
 
 class Tastes:
@@ -98,7 +98,7 @@ class Tastes:
     @property
     def common(self) -> Ints:
         """The only attributes that can be commonplace."""
-        return np.flatnonzero(self._reach.base_rates >= _COMMON)
+        return np.flatnonzero(self._reach.base_rates >= COMMON)
 
     def is_commonplace(self, rows: Any, attributes: Any) -> Bools:
         """Whether a third of all rows have it, and this history has not clearly more of it."""
@@ -106,7 +106,7 @@ class Tastes:
         expected = self.lengths[rows] * rates
         excess = self.counts[rows, attributes] - expected
         clearly = _CLEARLY_MORE * np.sqrt(expected * (1 - rates).clip(min=0))
-        return (rates >= _COMMON) & ((excess < clearly) | (excess <= 1e-9))
+        return (rates >= COMMON) & ((excess < clearly) | (excess <= 1e-9))
 
     def having(self, row: int, attribute: int) -> Ints:
         """The history's items that have the attribute, the best known first."""

@@ -27,8 +27,7 @@ def advice(remedy: Remedy | None) -> str:
             f"raises the worst served group's NDCG from {remedy.worst_before:.3f} to "
             f"{remedy.worst_after:.3f}, "
             f"takes the gap from {remedy.before:.3f} to {remedy.after:.3f}, and leaves the best "
-            "served "
-            "group's lists alone. It uses each user's group to make their list"
+            "served group's lists alone. It uses each user's group to make their list"
         )
     else:
         effect = f"takes the disparity from {remedy.before:.3f} to {remedy.after:.3f}"

@@ -14,16 +14,15 @@ from kgcausal.base.errors import KgcausalError
 from kgcausal.fairness.figures import Baseline, Change
 from kgcausal.fairness.measures import BUCKETS, Measure, measures_of
 
-# The chance of a false alarm that each kind of measure gets, of 5% in all.
+# The chance of a false alarm that each kind of measure gets. Together they stay under 5%.
 _ALPHAS = {"overall": 0.005, "groups": 0.03, "others": 0.005}
 # Training again moves a figure too. These are its standard deviations from that, as shares of it.
 _RETRAINING = {"ndcg": 0.015, "calibration": 0.025, "coverage": 0.05}
 _RETRAINING_OF_SLOTS = 0.055  # for a disparity or the Gini: of what it lacks of 1, up to a half
 _LOWER_IS_BETTER = ("gap", "disparity", "gini")
 
-Pair = tuple[
-    str, Measure, Measure, float
-]  # its family, before, after, and what training again adds
+# A measure's family, its figure before and after, and what training again adds.
+Pair = tuple[str, Measure, Measure, float]
 
 
 def check_comparable(earlier: Mapping[str, Any], k: int) -> None:

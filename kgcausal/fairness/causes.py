@@ -133,9 +133,10 @@ def find_causes(
                 else "differs clearly between the groups"
             )
             return no_causes("not_found", f"no attribute {cause}", before)
-        after, ndcg_after = outcome(members)
+        lists = outcome.trials.lists(members)
+        after, ndcg_after = outcome.of_lists(lists)
         alone = {member: outcome([member]) for member in members}
-        raises = shown_on.raises_the_worst(removals.unedited, outcome.trials.lists(members))
+        raises = shown_on.raises_the_worst(removals.unedited, lists)
     members = sorted(members, key=lambda member: alone[member][0])
     found = choice.reached and after <= (1 - fraction) * before
     figures: dict[str, Any] = {
@@ -175,8 +176,9 @@ class _Outcomes:
 
     def __call__(self, members: Sequence[int]) -> tuple[float, float | None]:
         """The disparity and the test NDCG without these candidates."""
-        lists: Ints = self.trials.lists(members)
-        disparity, k = self.trials.disparity, self.trials.removals.k
-        return disparity.measure(disparity.users, lists[disparity.users]), self.test.means(
-            lists, k
-        )["ndcg"]
+        return self.of_lists(self.trials.lists(members))
+
+    def of_lists(self, lists: Ints) -> tuple[float, float | None]:
+        disparity = self.trials.disparity
+        ndcg = self.test.means(lists, self.trials.removals.k)["ndcg"]
+        return disparity.measure(disparity.users, lists[disparity.users]), ndcg

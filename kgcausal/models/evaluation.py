@@ -35,9 +35,10 @@ class _Grading(Options):
 def evaluation(model: Recommender, k: int, split: str, weight: RowWeight | None) -> dict[str, Any]:
     graph, holdout = model.graph, model.holdout(split)
     if not (count := len(users := holdout.users) + holdout.unknown_users):
-        if model.filter and len(graph.test if split == "test" else graph.valid):
+        has_rows = len(graph.test if split == "test" else graph.valid) > 0
+        if has_rows and model.filter:
             raise DataError(f"every {split} row is of an item that the filter leaves out")
-        if len(graph.test if split == "test" else graph.valid):
+        if has_rows:
             raise DataError(
                 f"every {split} row is of an item that lists leave out, since the user has had it: "
                 "evaluate with repeats=True (--repeats)"

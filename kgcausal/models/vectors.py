@@ -17,6 +17,7 @@ from kgcausal.base.arrays import Floats, Ints, slices
 from kgcausal.base.errors import KgcausalError, check_count
 from kgcausal.base.files import atomic_write, check_destination
 from kgcausal.base.reports import write_json
+from kgcausal.metrics.estimates import mean_of_known
 from kgcausal.metrics.ranking import among_lists
 from kgcausal.models.backbone.forward import Forward
 from kgcausal.models.provenance import about
@@ -132,8 +133,7 @@ def vectors(model: Recommender, k: int = 10, *, link_dim: int = 64, seed: int = 
 
     def ndcg(lists: Ints) -> float | None:
         tested = test.relevant[sample] > 0
-        values = test.quality(sample[tested], lists[tested, :k], k)["ndcg"]
-        return float(values.mean()) if tested.any() else None
+        return mean_of_known(test.quality(sample[tested], lists[tested, :k], k)["ndcg"])
 
     return Vectors(
         list(graph.users),
